@@ -1,0 +1,1 @@
+"""The reference run records that the book shows."""

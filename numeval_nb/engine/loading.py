@@ -68,7 +68,9 @@ def _has_room(model: Any) -> bool:
 def load_weights(spec: ModelSpec, runtime: Runtime, attention: str | None = None) -> Any:
     "The frozen model, for a settled `runtime`."
     transformers.logging.disable_progress_bar()
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it warns about optional kernels
+    # These warn about an optional kernel, and announce the precision that we asked for.
+    for chatty in ("bitsandbytes", "transformers.integrations.bitsandbytes"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     dtype, quantization = DTYPES[runtime.precision], None
     if spec.quantization == "nf4":
         quantization = BitsAndBytesConfig(

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from ..core import progress
 from .adapters import Adapters
 from .attention import TREE_ATTENTION
-from .kernels import use_fast_layers
+from .kernels import keep_freed_memory, use_fast_layers
 from numeval_nb.engine.loading import (
     add_tokens,
     is_packed,
@@ -61,6 +61,7 @@ class LocalModel:
 
     def _speed_up(self) -> None:
         if self.path.name == "tuned" and self.runtime.device == "cpu":
+            keep_freed_memory()
             use_fast_layers(self.model)
 
     def describe(self) -> dict[str, str]:

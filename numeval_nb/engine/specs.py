@@ -33,16 +33,21 @@ class ModelSpec(BaseModel, frozen=True, extra="forbid"):
         return self.model_copy(update={"revision": self.revision or _latest_commit(self.name)})
 
 
+@cache
+def _file_digest(path: Path, *stamp: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def folder_checksum(folder: Path) -> str:
     "A checksum of the files in `folder`, which does not depend on where the folder is."
     total = hashlib.sha256()
     for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
+        name, stat = path.relative_to(folder), path.stat()
         if path.is_file() and not any(part.startswith(".") for part in name.parts):
-            with path.open("rb") as file:
-                total.update(
-                    name.as_posix().encode() + hashlib.file_digest(file, "sha256").digest()
-                )
+            total.update(
+                name.as_posix().encode() + _file_digest(path, stat.st_mtime_ns, stat.st_size)
+            )
     return total.hexdigest()[:40]
 
 

@@ -35,7 +35,7 @@ _Model = TypeVar("_Model", bound="BaseModel")
 
 
 def validated(kind: type[_Model], values: object, where: object) -> _Model:
-    "`values`, or the JSON text of them, as a `kind`; else an error that names `where` and the field."
+    "`values`, or the JSON text of them, as a `kind`; else an error naming `where` and the field."
     from pydantic import ValidationError
 
     try:

@@ -91,6 +91,13 @@ def _download(url: str, part: Path) -> None:
         raise NumevalError(f"{url}: download failed ({cause}); run it again to resume") from error
 
 
+def _intact(file: DataFile, part: Path) -> bool:
+    try:
+        return file.digest(part) == file.checksum
+    except NumevalError:  # a damaged gzip file
+        return False
+
+
 def fetch(file: DataFile, folder: Path, mirror: str | None = None) -> Path:
     "Download `file` into `folder` unless it is there. A `mirror` serves files under their paths."
     if file.find(folder) or not file.checksum:
@@ -102,7 +109,7 @@ def fetch(file: DataFile, folder: Path, mirror: str | None = None) -> Path:
     with FileLock(f"{part}.lock"):
         if not target.exists():
             _download(url, part)
-            if file.digest(part) != file.checksum:
+            if not _intact(file, part):
                 part.unlink()
                 raise NumevalError(f"{url}: wrong checksum; the download was discarded")
             part.replace(target)

@@ -66,8 +66,8 @@ class Encoder:
     def _check(self, prompt: Prompt, length: int) -> None:
         if length > self.limit:
             raise NumevalError(
-                f"{prompt.id}: the input is too long: {length:,} tokens with its prompt and answer, "
-                f"and the model takes {self.limit:,}"
+                f"{prompt.id}: the input is too long: {length:,} tokens with its prompt and "
+                f"answer, and the model takes {self.limit:,}"
             )
 
     def prompts(self, prompts: Sequence[Prompt], room: int) -> list[Tokens]:

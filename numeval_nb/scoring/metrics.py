@@ -32,6 +32,9 @@ class Estimate:
     high: float
     n: int
 
+    def __str__(self) -> str:
+        return f"{self.value:.2f}% ({self.low:.1f} to {self.high:.1f}) on {self.n:,} rows"
+
 # %% ../../nbs/scoring/metrics.ipynb #7eb62edc
 _Array = NDArray[np.float64]
 

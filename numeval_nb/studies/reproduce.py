@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..data.sources import SOURCES, DataSpec
+from ..scoring.metrics import Estimate
 from .profiles import Planner, Profile
 from .runner import Runner, titles, training_data
 from .specs import BaselineRef, EvaluationSpec
@@ -49,11 +50,12 @@ def reproduce(
     for step in missing:
         for data in (step.spec.data, *training_data(step.spec)):
             runner.examples(data)
+    runner.store.folder.mkdir(parents=True, exist_ok=True)
     for step in steps:
         record = runner.evaluate(step.spec)
         runner.store.label(record.id, profile.name, step.name, step.family)
         if step in missing:
-            score = f"{record.metrics['accuracy']['value']:.2f}% on {record.examples:,} rows"
+            score = Estimate(**record.metrics["accuracy"])
             place = f"[{missing.index(step) + 1}/{len(missing)}]"
             say(f"{place} {step.name}, seed {step.seed}: {score} of {record.data}")
 

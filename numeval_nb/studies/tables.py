@@ -38,6 +38,12 @@ class Table:
     title: str
     cells: Sequence[Cell]
 
+    @property
+    def name(self) -> str:
+        "What the command line calls it."
+        table = "routed" if self.table == "text" else self.table
+        return table if self.paper == "ours" else f"{self.paper}-{table}"
+
 # %% ../../nbs/studies/tables.ipynb #288ec990
 _DATASETS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
 
@@ -75,39 +81,40 @@ _BASELINES = [
     for task, dataset in _DATASETS.items()
     for kind, system in (("majority", "Majority"), ("tfidf", "TF-IDF"))
 ]
-TABLES = {
-    "mamet-2": Table(
+_TABLES = [
+    Table(
         "mamet",
         "2",
         "MAMET Table 2: the QP expert",
         [Cell("Orca2", "Normal Fine Tuning", "QP_Headline", "accuracy", ("qp",))],
     ),
-    "mamet-5": Table(
+    Table(
         "mamet",
         "5",
         "MAMET Table 5: QNLI with reframed numbers",
         _qnli("scientific", "statement-sci-10e", (1, 2), "accuracy")
         + _qnli("char", "char-QNLI", (1, 2, 3), "accuracy"),
     ),
-    "mamet-6": Table(
+    Table(
         "mamet",
         "6",
         "MAMET Table 6: F1 and recall on char input",
         _qnli("char", "char-QNLI", (1, 2, 3), "accuracy", "f1", "recall"),
     ),
-    "mamet-7": Table(
+    Table(
         "mamet",
         "7",
         "MAMET Table 7: the untuned model on QQA",
         [Cell("Orca2", "Baseline", "QQA", "accuracy", ("qqa",))],
     ),
-    "mamet-routed": Table("mamet", "text", "MAMET Section 4.4: the routed system", _ROUTED),
-    "baselines": Table("ours", "baselines", "Baselines on the same rows", _BASELINES),
-}
+    Table("mamet", "text", "MAMET Section 4.4: the routed system", _ROUTED),
+    Table("ours", "baselines", "Baselines on the same rows", _BASELINES),
+]
+TABLES = {table.name: table for table in _TABLES}
 
 
 def select_tables(names: Sequence[str] = (), row: str | None = None) -> dict[str, Table]:
-    "The tables called `names` (a paper's name means all of its own), with the rows that hold `row`."
+    "The tables called `names` (a paper's name means all its own), with the rows that hold `row`."
     known = {name: [name] for name in TABLES}
     for name, table in TABLES.items():
         known.setdefault(table.paper, []).append(name)
@@ -131,7 +138,7 @@ def _published() -> dict[tuple[str, ...], float]:
 
 @dataclass(frozen=True)
 class Result:
-    "A cell with what is known of it. `system` is the paper's name for the row; `model` is what we ran."
+    "What is known of a cell. `system` is the paper's name for the row; `model` is what we ran."
 
     paper: str
     table: str
@@ -200,7 +207,7 @@ def _not_run(blank: Result, cell: Cell, table: str, profiles: dict[str, Profile]
 
 
 def results(tables: dict[str, Table], store: Store, profile: str | None = None) -> list[Result]:
-    "Every cell of `tables`, from the runs that `profile` made in `store` (by default the last one)."
+    "Every cell of `tables`, from the runs in `store` of `profile` (by default the last one)."
     profile, runs = store.named(profile)
     profiles, cells = {name: load_profile(name) for name in PROFILES}, []
     for name, table in tables.items():

@@ -1,0 +1,13 @@
+# Build with `numeval book`, which executes the chapters and adds the library's notebooks first.
+title: numeval_nb
+author: The numeval_nb authors
+copyright: "2026"
+only_build_toc_files: true
+execute:
+  execute_notebooks: "off"
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc]
+  # Keep this mapping last: the build appends the path of a bundled MathJax to it.
+  config:
+    autodoc_member_order: bysource
+    html_theme_options: {navbar_persistent: [], use_download_button: false}

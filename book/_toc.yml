@@ -1,0 +1,28 @@
+format: jb-book
+root: index
+parts:
+  - caption: Results
+    chapters:
+      - file: chapters/mamet
+      - file: chapters/speed
+  - caption: Manual
+    chapters:
+      - file: manual/commands
+      - file: manual/numerals
+      - file: manual/data
+      - file: manual/runs
+      - file: manual/api
+  - caption: Source
+    chapters:
+      - file: manual/library
+        sections:
+          - file: library/core
+          - glob: library/numerals/*
+          - glob: library/data/*
+          - glob: library/scoring/*
+          - glob: library/engine/*
+          - glob: library/mamet/*
+          - file: library/system
+          - glob: library/studies/*
+          - glob: library/studies/bench/*
+          - file: library/cli

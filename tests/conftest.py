@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from numeval_nb.cli import main
+from numeval_nb.engine.untrained import untrained_model
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+TINY_PROFILE = """
+allow = "generated"
+model = {{ name = "{model}" }}
+recipe = {{ rate = 5e-3, warmup = 5, batch = 16 }}
+rows = {{ train = {{ qp = 640, qnli = 64 }}, test = {{ qp = 40, qnli = 30, qqa = 20 }} }}
+
+[experts]
+qp = {{ config = {{ task = "qp", prompt = "bare" }}, recipe = {{}} }}
+qnli-char = {{ config = {{ task = "qnli", form = "char" }}, recipe = {{ epochs = 2 }} }}
+qqa = {{ config = {{ task = "qqa" }} }}
+
+[system]
+experts = ["qp", "qnli-char", "qqa"]
+router = {{ config = {{ task = "router", prompt = "bare" }}, recipe = {{}} }}
+router_rows = 300
+"""
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def benchmarks():
+    if not os.environ.get("NUMEVAL_DATA"):
+        pytest.skip("NUMEVAL_DATA does not name a folder of benchmark files")
+    return Path(os.environ["NUMEVAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def no_data(tmp_path_factory):
+    return tmp_path_factory.mktemp("no-data")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    names = ("llama", "qwen2", "gpt2", "gpt_neox")
+    return {name: untrained_model(tmp_path_factory.mktemp(name), name) for name in names}
+
+
+@pytest.fixture(scope="session")
+def tiny(models):
+    return models["llama"]
+
+
+@pytest.fixture(scope="session")
+def tiny_profile(tiny, tmp_path_factory):
+    path = tmp_path_factory.mktemp("profile") / "tiny.toml"
+    path.write_text(TINY_PROFILE.format(model=tiny.name))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(tiny_profile, no_data, tmp_path_factory):
+    """A folder with the `runs` of every table and the `system` that they trained."""
+    folder = tmp_path_factory.mktemp("trained")
+    options = ["--profile", tiny_profile, "--data", no_data, "--runs", folder / "runs"]
+    for command in (["reproduce"], ["train", "qp", "qnli", "qqa", "--out", folder / "system"]):
+        assert main([*map(str, command + options)]) == 0
+    return folder
+
+
+@pytest.fixture
+def numeval(capsys):
+    """Run a command in this process: its status, standard output and standard error."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main([*map(str, arguments)]), *capsys.readouterr()
+
+    return run

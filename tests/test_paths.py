@@ -1,0 +1,128 @@
+"""The tuned path against the plain one, and the plain one against transformers itself."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from numeval_nb.engine.model import LocalModel
+from numeval_nb.engine.specs import Recipe, Runtime
+from numeval_nb.engine.tokens import Prompt
+from numeval_nb.engine.tree import Continuation
+
+CLOSE = {"atol": 1e-4, "rtol": 0}
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
+
+
+def with_adapter(spec, **runtime):
+    lm = LocalModel(spec, Runtime(**{"precision": "fp32"} | runtime))
+    config = lm.lora(Recipe(rank=4, alpha=2))
+    config.init_lora_weights = False  # or B is zero, and so is the gradient of A
+    lm.adapters.add("a", config)
+    return lm
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=["llama", "qwen2", "gpt2"])
+def pair(request, models, device):
+    both = [with_adapter(models[request.param], path=p, device=device) for p in ("auto", "plain")]
+    assert [lm.path.name for lm in both] == ["tuned", "plain"]
+    return both
+
+
+def tokens(least, most):
+    sizes = st.integers(least, most)
+    return sizes.flatmap(lambda n: st.lists(st.integers(0, 5), min_size=n, max_size=n)).map(tuple)
+
+
+@st.composite
+def batches(draw):
+    """Prompts of any length that share all, some or none of a stem; token 0 is pad and end."""
+    stem, items = draw(tokens(0, 70)), []
+    for _ in range(draw(st.integers(1, 6))):
+        prompt = stem[: draw(st.integers(0, 70))] + draw(tokens(1, 40))
+        items.append(Continuation(prompt, draw(tokens(1, 4))))
+    return items
+
+
+def loss_and_gradients(lm, batch):
+    lm.adapters.use("a", train=True)
+    loss, trained = lm.loss(batch), [p for p in lm.model.parameters() if p.requires_grad]
+    return loss, torch.autograd.grad(loss, trained)
+
+
+@settings(max_examples=20)
+@given(batches())
+def test_loss_and_gradients_agree(pair, batch):
+    tuned, plain = (loss_and_gradients(lm, batch) for lm in pair)
+    assert max(gradient.abs().max() for gradient in plain[1]) > 1e-2
+    torch.testing.assert_close(tuned, plain, **CLOSE)
+
+
+@settings(max_examples=20)
+@given(batches())
+def test_log_probabilities_agree_and_ignore_neighbours(pair, batch):
+    with torch.no_grad():
+        model = pair[1].model
+        outputs = [model(torch.tensor([c.context], device=model.device)).logits[0] for c in batch]
+        alone = torch.cat([own[-len(c.answer) :] for own, c in zip(outputs, batch, strict=True)])
+        for lm in pair:
+            together = lm.path.logits(batch).log_softmax(-1)
+            torch.testing.assert_close(together, alone.log_softmax(-1), **CLOSE)
+
+
+@settings(max_examples=10)
+@given(batches())
+def test_generations_agree_and_ignore_neighbours(pair, batch):
+    def finished(new):
+        return new[-1] % 5 == 0
+
+    prompts = [item.prompt for item in batch]
+    with torch.no_grad():
+        alone = [pair[1].path.generate([prompt], 6, finished)[0] for prompt in prompts]
+        assert [lm.path.generate(prompts, 6, finished) for lm in pair] == [alone, alone]
+
+
+def test_the_loss_is_on_the_answer_only(pair):
+    item, model = Continuation((3, 4, 5, 6), (7, 0)), pair[1].model
+    ids = torch.tensor([item.prompt + item.answer], device=model.device)
+    labels = torch.tensor([[-100] * 4 + [7, 0]], device=model.device)
+    for lm in pair:
+        torch.testing.assert_close(lm.loss([item]), 2 * model(ids, labels=labels).loss, **CLOSE)
+
+
+PROMPTS = [Prompt(str(n), "Asha has " + "40 pears and " * n + "\nAnswer:") for n in (3, 0, 9, 0, 1)]
+LABELS = [" entailment", " neutral", " not at all"]
+
+
+@pytest.mark.parametrize("budget", [1, 40, 4096])
+def test_results_do_not_depend_on_batching(pair, budget):
+    for lm in pair:
+        lm.path.budget = budget
+    alone = [pair[1].log_likelihoods([prompt], LABELS)[0] for prompt in PROMPTS]
+    torch.testing.assert_close(pair[0].log_likelihoods(PROMPTS, LABELS), alone, **CLOSE)
+    assert pair[0].generate(PROMPTS, 5) == [pair[1].generate([p], 5)[0] for p in PROMPTS]
+
+
+@pytest.mark.parametrize("runtime", [{"weights": "4-bit"}, {"precision": "bf16"}])
+def test_other_runtimes_give_nearly_the_same_gradients(tiny, device, runtime):
+    batch = [Continuation((3, 4, 5, 6), (7, 0)), Continuation((3, 4, 9), (8,))]
+    both = (
+        with_adapter(tiny, device=device, **runtime),
+        with_adapter(tiny, device=device, path="plain"),
+    )
+    ours, plain = (
+        torch.cat([g.flatten() for g in loss_and_gradients(lm, batch)[1]]) for lm in both
+    )
+    assert torch.cosine_similarity(ours, plain, 0) > 0.98
+
+
+def test_another_architecture_takes_the_plain_path(models):
+    lm = with_adapter(models["gpt_neox"])
+    assert lm.describe()["path"] == "plain"
+    assert lm.generate(PROMPTS, 4) == [lm.generate([prompt], 4)[0] for prompt in PROMPTS]

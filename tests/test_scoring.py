@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from numeval_nb import extract_choice, number_match
+from numeval_nb.data.files import read_rows
+from numeval_nb.data.sources import choose_data
+from numeval_nb.data.tasks import TASKS
+from numeval_nb.scoring.files import score_file
+from numeval_nb.scoring.metrics import Outcome, estimate
+
+LINES = (Path(__file__).parent / "cases" / "scoring.jsonl").read_text("utf-8").split("\n")
+CASES = [case for case in map(json.loads, filter(None, LINES)) if case["kind"] != "drop"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["why"])
+def test_case(case, tmp_path):
+    if case["kind"] == "number":
+        assert number_match(case["prediction"], case["gold"]) == case["em"]
+    else:
+        assert (extract_choice(case["prediction"], case["choices"]) == case["gold"]) == case["em"]
+    (tmp_path / "one.jsonl").write_text(json.dumps(case))
+    assert score_file(tmp_path / "one.jsonl", case["kind"])[0].value == 100 * case["em"]
+
+
+@pytest.mark.parametrize(
+    ("output", "choices", "expected"),
+    [
+        ("Answer: A\nOn reflection, the answer is B.", ["x", "y"], "y"),
+        ("The answer is not neutral. Entailment.", ["entailment", "neutral"], "entailment"),
+        ("Option 2: Maria", ["Tina", "Maria"], "Maria"),
+        ("Option 1: Maria", ["Tina", "Maria"], None),
+        ("A", ["B", "A"], "A"),
+        ("(b)", ["x", "y"], "y"),
+        ("It is 1.5", ["1", "5"], None),
+    ],
+)
+def test_more_choices(output, choices, expected):
+    assert extract_choice(output, choices) == expected
+
+
+# The counts that these predictions' authors published.
+@pytest.mark.parametrize(
+    ("task", "name", "counts"),
+    [("qqa", "qqa", [85, 87, 85, 85]), ("qnli", "stress", [1598, 1635, 1615, 1638])],
+)
+def test_accuracy_of_flan_t5(benchmarks, task, name, counts):
+    examples = choose_data(task, "test", benchmarks).load(benchmarks)
+    paths = sorted((benchmarks / "predictions" / "flan-t5").glob(f"{name}_*"))
+    if not paths:
+        pytest.skip("the data folder has no predictions/flan-t5")
+    for path, count in zip(paths, counts, strict=True):
+        answers = [TASKS[task].labels[int(row.text("preds"))] for row in read_rows(path, ["preds"])]
+        outcomes = [Outcome(e.group, e.gold, a) for e, a in zip(examples, answers, strict=True)]
+        score = estimate([outcomes])
+        assert score.value == pytest.approx(100 * count / len(examples))
+        assert score.low < score.value < score.high
+
+
+CLEAN = 'prediction,gold\n"It is 1,200, café",1200\nAnswer: 318,18\n7,7\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        b"Results\n\nGold ; PREDICTION\n1200;It is 1,200\n18;318\n;\n7; 7\n",
+        b"id\tprediction\tgold\n1\t1,200\t1200\n2\t318\t18\n3\t7\t7",
+        b'[{"Prediction": 1200, "gold": 1200.0}, {"prediction": null, "gold": 18},\n'
+        b'{"prediction": "7", "gold": 7}]',
+    ],
+)
+def test_a_file_in_another_dress_scores_the_same(content, tmp_path):
+    (tmp_path / "outputs").write_bytes(content)
+    score, _ = score_file(tmp_path / "outputs", "number")
+    assert (score.n, score.value) == (3, pytest.approx(200 / 3))

@@ -183,7 +183,7 @@ def _fetch(
 def _train(
     tasks: Annotated[list[str], Argument(help="Any of qp, qnli and qqa. Several get a router.")],
     out: Annotated[Path, Option(help="The system folder to write.")] = Path("system"),
-    profile: _Profile = "quick",
+    profile: _Profile = "laptop",
     model: _Model = None,
     form: Annotated[str | None, Option(help="The experts' surface form.")] = None,
     epochs: Annotated[int | None, Option(min=1)] = None,

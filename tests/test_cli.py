@@ -30,7 +30,7 @@ def test_text_commands(numeval, tmp_path):
 )
 def test_light_commands_do_not_import_torch(arguments):
     script = (
-        "import sys; from numeval_nb.cli import main; sys.exit(main() or 'torch' in sys.modules)"
+        "import sys, numeval_nb.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     )
     command = [sys.executable, "-c", script, *arguments]
     assert subprocess.check_output(command, input=b"prediction,gold\n1,1\n")
@@ -51,7 +51,7 @@ def test_a_moved_system_answers_in_a_fresh_process(trained, tmp_path):
     ]
 
 
-def test_eval_of_a_system_folder_equals_the_routed_cell(
+def test_eval_of_a_folder_equals_the_routed_cell(
     trained, tiny_profile, no_data, tmp_path, numeval
 ):
     options = "--profile", tiny_profile, "--data", no_data, "--runs", tmp_path, "--json"
@@ -85,13 +85,13 @@ BAD = {
     "train qp --model empty": "no config.json",
     "train qp --model broken": "cannot load the causal model",
     "train qp --model {model} --out empty/..": "already exists",
-    "train qp --model {model} --profile laptop": "examiner-date-text.csv: missing; run `numeval data",
+    "train qp --model {model}": "examiner-date-text.csv: missing; run `numeval data",
     "eval qz": "unknown task 'qz'",
     "eval qqa": "QQA_test.json: missing",
     "eval qp --split valid": "unknown split 'valid'",
     "eval qp --device tpu": "device",
     "eval qp --profile quick --model {short}": "the input is too long",
-    "train qnli --model {short} --form scientific-char": "the input is too long",
+    "train qnli --model {short} --profile quick": "the input is too long",
     "reproduce mamet-9": "unknown table 'mamet-9'",
     "reproduce --profile huge": "unknown profile 'huge'",
     "reproduce --profile bad.toml": "bad.toml: ",

@@ -113,7 +113,7 @@ def test_seeds_are_averaged(again, tmp_path):
 
 def test_two_processes_do_a_run_once(tiny_profile, no_data, tmp_path):
     script = (
-        "import sys, time; from numeval_nb import cli; from numeval_nb.studies.runner import Runner\n"
+        "import sys, time, numeval_nb.cli as cli; from numeval_nb.studies.runner import Runner\n"
         "work = Runner._evaluate\n"
         "Runner._evaluate = lambda *a: print('WORK') or time.sleep(1) or work(*a)\n"
         "sys.exit(cli.main())"

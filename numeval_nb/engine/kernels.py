@@ -6,6 +6,8 @@ __all__ = ['use_fast_layers', 'keep_freed_memory']
 # %% ../../nbs/engine/kernels.ipynb #e452bf10
 import ctypes
 import platform
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -26,6 +28,12 @@ class _PackedLinear(nn.Linear):
             x.contiguous(), self._packed[transposed], bias, "none", [], ""
         )
         return result
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> nn.Linear:
+        "peft copies a layer in order to train it, so a copy is an ordinary layer."
+        copy = nn.Linear(self.in_features, self.out_features, device="meta")
+        copy.weight, copy.bias = deepcopy(self.weight, memo), deepcopy(self.bias, memo)
+        return copy
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad):
@@ -54,6 +62,9 @@ class _LoraProduct(torch.autograd.Function):
         return for_x, h.t() @ x, (u.t() @ g).t(), None, None
 
 
+_lora_product: Callable[..., Tensor] = _LoraProduct.apply
+
+
 class _FusedLora(lora.Linear):
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         name, *others = self.active_adapters
@@ -61,10 +72,7 @@ class _FusedLora(lora.Linear):
             a, b = self.lora_A[name], self.lora_B[name]
             drops = self.training and not isinstance(self.lora_dropout[name], nn.Identity)
             if not drops and name not in self.lora_variant and b.bias is None:
-                y: Tensor = _LoraProduct.apply(
-                    x, a.weight, b.weight, self.scaling[name], self.base_layer
-                )
-                return y
+                return _lora_product(x, a.weight, b.weight, self.scaling[name], self.base_layer)
         return super().forward(x, *args, **kwargs)
 
 # %% ../../nbs/engine/kernels.ipynb #97fa7d0d
@@ -89,14 +97,16 @@ class _RmsNorm(torch.autograd.Function):
         )
 
 
+_rms_norm: Callable[..., Tensor] = _RmsNorm.apply
+
+
 class _FrozenNorm(nn.Module):
     def __init__(self, stock: Any) -> None:
         super().__init__()
         self.weight, self.epsilon = stock.weight, stock.variance_epsilon
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = _RmsNorm.apply(x, self.weight, self.epsilon)
-        return y
+        return _rms_norm(x, self.weight, self.epsilon)
 
 # %% ../../nbs/engine/kernels.ipynb #c73f65de
 _NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}

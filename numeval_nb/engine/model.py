@@ -90,7 +90,10 @@ class LocalModel:
 
     def loss(self, batch: Sequence[Continuation]) -> Tensor:
         "The mean over `batch` of each answer's negative log-likelihood. Prompts carry no loss."
-        return -self._answer_scores(batch).mean()
+        # Adapters are kept in fp32, and a GPU should still multiply by them in bf16.
+        mixed = (self.runtime.device, self.runtime.precision) == ("cuda", "bf16")
+        with torch.autocast(self.runtime.device, torch.bfloat16, enabled=mixed):
+            return -self._answer_scores(batch).mean()
 
     def _batched(
         self, sequences: list[Tokens], work: Callable[[list[int]], list[_T]], extra: int = 0

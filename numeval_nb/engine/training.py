@@ -80,9 +80,9 @@ class _Trainer(Trainer):
             except torch.OutOfMemoryError:
                 model.zero_grad()
                 if not log.gradient_checkpointing and hasattr(
-                    inner, "gradient_checkpointing_enable"
+                    inner, "activation_checkpointing_enable"
                 ):
-                    inner.gradient_checkpointing_enable({"use_reentrant": False})
+                    inner.activation_checkpointing_enable({"use_reentrant": False})
                     log.gradient_checkpointing = True
                 elif log.micro_batch > 1:
                     log.micro_batch //= 2

@@ -34,7 +34,12 @@ def execute_chapter(chapter: Path, out: Path, parameters: dict[str, str]) -> Non
         )
     try:
         papermill.execute_notebook(
-            chapter, out, parameters, kernel_name="python3", progress_bar=False
+            chapter,
+            out,
+            parameters,
+            kernel_name="python3",
+            progress_bar=False,
+            extra_arguments=["--log-level=ERROR"],  # or the kernel warns of its loopback socket
         )
     except papermill.PapermillExecutionError as error:
         cause = f"{error.ename}: {error.evalue}".partition("\n")[0]

@@ -135,7 +135,7 @@ class Planner:
         model = self.profile.model.pinned()
         if entry.recipe is None:
             return ExpertRef(model=model, config=entry.config)
-        recipe = Recipe(**self.profile.recipe | entry.recipe | {"seed": self.seed})
+        recipe = Recipe.model_validate(self.profile.recipe | entry.recipe | {"seed": self.seed})
         taught = entry.config.model_copy(
             update={"answer": "likelihood"}
         )  # plays no part in training

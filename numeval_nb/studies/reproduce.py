@@ -50,6 +50,14 @@ def reproduce(
     for step in missing:
         for data in (step.spec.data, *training_data(step.spec)):
             runner.examples(data)
+    made_up = {
+        s.spec.data.task for s in steps if SOURCES[s.spec.data.source].standing == "generated"
+    }
+    if made_up:
+        tasks = ", ".join(sorted(made_up))
+        say(
+            f"No benchmark files for {tasks}: using generated data. `numeval data fetch` gets them."
+        )
     runner.store.folder.mkdir(parents=True, exist_ok=True)
     for step in steps:
         record = runner.evaluate(step.spec)

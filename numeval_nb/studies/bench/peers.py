@@ -33,7 +33,8 @@ def _trl(job: Job, tuned: bool) -> Side:
 
     datasets.disable_progress_bars()
     runtime = job.runtime if tuned else job.runtime.model_copy(update={"weights": "4-bit"})
-    model, tokenizer = load_weights(job.model, runtime), load_tokenizer(job.model)
+    attention = "eager" if tuned and runtime.device == "cpu" else None  # faster backwards on a CPU
+    model, tokenizer = load_weights(job.model, runtime, attention), load_tokenizer(job.model)
     lora = LoraConfig(
         r=RECIPE.rank, lora_alpha=RECIPE.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )

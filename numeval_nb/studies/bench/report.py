@@ -32,7 +32,7 @@ def bench_sheet(record: dict[str, Any]) -> Sheet:
     header = ["Workload", "Peer", "Ratio", "Examples/s", "Peak MiB", "Same answers", "Of fp32 rate"]
     notes = [
         f"Ratio: our speed over the peer's; median and range of {record['rounds']} rounds. "
-        "Pairs are ours / the peer's. A share in brackets is of the rate in the precision that ran.",
+        "Pairs are ours / the peer's. A share in brackets is of the rate in the precision used.",
         f"Matmul rate, GFLOP/s: {rates}. {machine['threads']} threads, {machine['instructions']}. "
         f"QNLI rows: {record['qnli_data']}. {packages}.",
         *dict.fromkeys(

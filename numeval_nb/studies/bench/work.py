@@ -162,4 +162,9 @@ def routed(job: Job) -> Side:
     return Side(lambda: [f"{answer.expert}: {answer.answer}" for answer in system.ask(texts)], note)
 
 
-OURS = {"train": _train, "score": _score, "drop": _drop, "routed": routed}
+OURS: dict[str, Callable[[Job], Side]] = {
+    "train": _train,
+    "score": _score,
+    "drop": _drop,
+    "routed": routed,
+}

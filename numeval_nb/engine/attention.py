@@ -47,7 +47,7 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
-def tree_layout(tree: Tree, dtype: torch.dtype, device: torch.device, block: int = 48) -> Layout:
+def tree_layout(tree: Tree, dtype: torch.dtype, device: torch.device, block: int = 32) -> Layout:
     "The layout in which every node of `tree` sees its ancestors and itself."
     size = len(tree.tokens)
     blocks = -(-size // max(block, max(tree.positions) // 4))

@@ -137,7 +137,7 @@ class TunedPath:
         return logits[:, list(only)] if only else logits
 
     def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
-        tree = Tree([c.context for c in batch])
+        tree = Tree([c.context for c in batch], multiple=32)
         layout = tree_layout(tree, self.model.dtype, self.model.device)
         read = [
             n for c, path in zip(batch, tree.paths, strict=True) for n in path[-len(c.answer) :]

@@ -30,9 +30,9 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 # %% ../../nbs/engine/tree.ipynb #c2c4fba5
 class Tree:
-    "`sequences` merged at their shared prefixes."
+    "`sequences` merged at their shared prefixes. Lone nodes round its size up to a `multiple`."
 
-    def __init__(self, sequences: Sequence[Tokens]) -> None:
+    def __init__(self, sequences: Sequence[Tokens], multiple: int = 1) -> None:
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.ends: list[int] = []
@@ -48,6 +48,10 @@ class Tree:
             self.ends += [0] * (len(sequence) - shared)
             path = paths[sequence] = [*path[:shared], *range(size, len(self.tokens))]
             previous = sequence
+        while len(self.tokens) % multiple:
+            self.tokens.append(0)
+            self.positions.append(0)
+            self.ends.append(len(self.tokens))
         self.paths = [paths[sequence] for sequence in sequences]  # each sequence's nodes
 
 # %% ../../nbs/engine/tree.ipynb #ad97dcda

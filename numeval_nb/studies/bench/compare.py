@@ -87,7 +87,7 @@ def _compare(
     )
 
 # %% ../../../nbs/studies/bench/compare.ipynb #c6d896ee
-_SIZES = {"train": 32, "score": 48, "drop": 24, "routed": 60, "train-x10": 16, "score-x10": 40}
+_SIZES = {"train": 24, "score": 32, "drop": 16, "routed": 45, "train-x10": 16, "score-x10": 32}
 
 
 def _measure(

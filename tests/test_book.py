@@ -1,4 +1,7 @@
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -7,8 +10,10 @@ from numeval_nb import NumevalError
 from numeval_nb.studies.book import build_book, execute_chapter
 
 
-def test_every_chapter_takes_parameters(root):
-    chapters = sorted((root / "book" / "chapters").glob("*.ipynb"))
+def test_every_chapter_keeps_its_parameters_through_cleaning(root, tmp_path):
+    shutil.copy(root / "settings.ini", tmp_path)
+    chapters = sorted(shutil.copytree(root / "book" / "chapters", tmp_path / "nbs").glob("*.ipynb"))
+    subprocess.run([Path(sys.executable).with_name("nbdev_clean")], cwd=tmp_path, check=True)
     assert chapters
     for path in chapters:
         cells = nbformat.read(path, 4).cells

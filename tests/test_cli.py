@@ -29,9 +29,7 @@ def test_text_commands(numeval, tmp_path):
     "arguments", [["--help"], ["find", "7"], ["score", "-", "--metric", "number"], ["tables"]]
 )
 def test_light_commands_do_not_import_torch(arguments):
-    script = (
-        "import sys, numeval_nb.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
-    )
+    script = "import sys, numeval_nb.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     command = [sys.executable, "-c", script, *arguments]
     assert subprocess.check_output(command, input=b"prediction,gold\n1,1\n")
 
@@ -51,9 +49,7 @@ def test_a_moved_system_answers_in_a_fresh_process(trained, tmp_path):
     ]
 
 
-def test_eval_of_a_folder_equals_the_routed_cell(
-    trained, tiny_profile, no_data, tmp_path, numeval
-):
+def test_eval_of_a_folder_equals_the_routed_cell(trained, tiny_profile, no_data, tmp_path, numeval):
     options = "--profile", tiny_profile, "--data", no_data, "--runs", tmp_path, "--json"
     score = json.loads(numeval("eval", "qp", "--system", trained / "system", *options)[1])
     table = numeval("tables", "mamet-routed", "--runs", trained / "runs", "--format", "csv")[1]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from numeval_nb import extract_choice, number_match
+from numeval_nb import NumevalError, extract_choice, number_match
 from numeval_nb.data.files import read_rows
 from numeval_nb.data.sources import choose_data
 from numeval_nb.data.tasks import TASKS
@@ -38,6 +38,19 @@ def test_case(case, tmp_path):
 )
 def test_more_choices(output, choices, expected):
     assert extract_choice(output, choices) == expected
+
+
+@pytest.mark.parametrize("gold", ["(4)", "4-", "#DIV/0!", "7,5", "1/2", "", "many"])
+def test_a_gold_answer_that_could_be_misread_is_refused(gold):
+    with pytest.raises(NumevalError, match="is not one number"):
+        number_match("4", gold)
+
+
+@pytest.mark.parametrize(
+    "gold", ["-$1,200", "-1200.0 kg", "-1.2 thousand", "-1200%", -1200, -1.2e3]
+)
+def test_a_gold_answer_may_have_a_unit(gold):
+    assert number_match("-1200", gold)
 
 
 # The counts that these predictions' authors published.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from ..core import NumevalError
-from ..numerals.find import Numeral, find_numerals
+from ..numerals.find import Numeral, find_numerals, rewrite
 
 # %% ../../nbs/scoring/extract.ipynb #3c6a77ec
 _STATES = re.compile(
@@ -30,6 +30,8 @@ def _first_sentence(text: str) -> str:
 # %% ../../nbs/scoring/extract.ipynb #c6e399f5
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _SCALE = re.compile(f"(?i)[ *_]*({'|'.join(_SCALES)})\\b")
+# A currency sign or a unit may come with a gold number, but `(4)`, `4-` and `#DIV/0!` are refused.
+_AROUND_GOLD = re.compile(r"\s*[-−]?[$£€¥]? ?0(?:[ %°$£€¥]|[^\W\d])*\.?\s*")
 
 
 def _scaled(text: str, numeral: Numeral) -> Decimal:
@@ -53,8 +55,11 @@ def extract_number(text: str) -> Decimal | None:
 
 def number_match(prediction: str, gold: str | int | float | Decimal) -> bool:
     "Whether the answer in `prediction` has exactly the value of `gold`."
-    if len(find_numerals(str(gold))) != 1:
-        raise NumevalError(f"the gold answer {gold!r} is not one number with a dot for decimals")
+    numerals = find_numerals(str(gold))
+    if len(numerals) != 1 or not _AROUND_GOLD.fullmatch(
+        rewrite(str(gold), numerals, lambda _: "0")
+    ):
+        raise NumevalError(f"the gold answer {gold!r} is not one number such as -1,200.5")
     return extract_number(prediction) == extract_number(str(gold))
 
 # %% ../../nbs/scoring/extract.ipynb #fe0e9bbc

@@ -5,10 +5,11 @@ __all__ = ['Sheets', 'Chapter']
 
 # %% ../../nbs/studies/chapter.ipynb #f24f8791
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from .formats import Sheet
-from .report import majority_scores, table_sheet
+from .report import baselines_of, table_sheet
 from .store import Record, Store
 from .tables import results, select_tables
 
@@ -39,7 +40,7 @@ class Chapter:
         if runs:
             self._shown.append(("Your runs. ", Store(runs), profile or None))
 
-    def _each(self, sheet: Any) -> Sheets:
+    def _each(self, sheet: Callable[[Store, str | None], Sheet]) -> Sheets:
         made = ((whose, sheet(store, profile)) for whose, store, profile in self._shown)
         return Sheets(
             Sheet(whose + s.title, s.rows, s.notes) for whose, s in made if len(s.rows) > 1
@@ -94,19 +95,25 @@ class Chapter:
         from matplotlib.figure import Figure
 
         cells = [cell for cell in results(select_tables([name]), Store()) if cell.value is not None]
-        majority, figure = (
-            majority_scores(Store()),
-            Figure((7, 1.2 + 0.5 * len(cells)), layout="constrained"),
-        )
+        baselines = results(select_tables(["baselines"]), Store())
+        figure = Figure((7, 1.2 + 0.5 * len(cells)), layout="constrained")
         axes = figure.subplots()
         for y, cell in enumerate(cells):
             axes.plot([cell.low or 0, cell.high or 0], [y, y], color="#0b5394", linewidth=2)
-            axes.plot(cell.value or 0, y, "o", color="#0b5394", label=f"measured: {cell.model}")
+            axes.plot(
+                cell.value or 0,
+                y,
+                "o",
+                color="#0b5394",
+                label=f"measured ({str(cell.model).split('/')[-1]})",
+            )
             if cell.published is not None:
                 style = {"color": "black", "fillstyle": "none", "label": "published"}
                 axes.plot([cell.published], [y - 0.22], "D", **style)  # type: ignore[arg-type]
-            if cell.dataset in majority:
-                axes.plot(majority[cell.dataset].value or 0, y, "x", color="grey", label="majority")
+            for (label, score), marker in zip(
+                baselines_of(cell, baselines).items(), "x+", strict=False
+            ):
+                axes.plot(score, y + 0.22, marker, color="#555555", label=label)
         axes.set_yticks(range(len(cells)), [f"{cell.dataset}\n{cell.setting}" for cell in cells])
         axes.set(xlim=(0, 102), ylim=(len(cells) - 0.5, -0.6), xlabel="percent, with 95% interval")
         axes.spines[["top", "right"]].set_visible(False)
@@ -114,6 +121,6 @@ class Chapter:
         handles, labels = axes.get_legend_handles_labels()
         legend = dict(zip(labels, handles, strict=True))
         figure.legend(
-            legend.values(), legend, loc="outside upper center", ncols=3, frameon=False, fontsize=9
+            legend.values(), legend, loc="outside upper center", ncols=4, frameon=False, fontsize=9
         )
         return figure

@@ -11,16 +11,15 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...core import look_up
+from ...core import look_up, require
 from ...data.sources import choose_data
-from ...data.tasks import TASKS
+from ...data.tasks import TASKS, raw_text
 from ...engine.loading import settle
 from ...engine.specs import Runtime
 from ...engine.untrained import untrained_model
 from .peers import PEERS
 from .timing import Lap, matmul_rate, take_turns
 from .work import OURS, Job
-from ..book import require
 from ..environment import environment
 from ..profiles import Profile
 from ..runner import Runner, titles
@@ -125,12 +124,14 @@ def bench(
     styles = [look_up("prompt", prompt, {"chat": "chat", "bare": "bare"}) for prompt in prompts]
     require("bench", "trl", "lm_eval", "datasets")
     runtime, rows, rates = settle(runtime), list[Comparison](), list[dict[str, float]]()
-    job = Job("", 8, profile.model, runtime, data, profile.allow, system=system)
-    text = "\n".join([*(job.drop() if "drop" in names else []), *job.stream()])
+    job = Job("", 400, profile.model, runtime, data, profile.allow, system=system)
+    readers = {"drop": job.drop, "routed": job.stream}  # a missing file should stop us at once
+    texts = [raw_text(example.inputs) for example in job.qnli()]
+    texts += [text for name in names if name in readers for text in readers[name]()]
     with TemporaryDirectory() as scratch:
         if shape:
             say(f"making an untrained model of the shape {shape}")
-            model = untrained_model(Path(scratch) / "model", shape=shape, text=text)
+            model = untrained_model(Path(scratch) / "model", shape=shape, text="\n".join(texts))
             profile = profile.changed(model=model.name)
         job = replace(job, model=profile.model.pinned())
         if "routed" in names and system is None:

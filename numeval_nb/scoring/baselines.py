@@ -6,9 +6,9 @@ __all__ = ['BASELINES', 'Majority', 'TfIdf']
 # %% ../../nbs/scoring/baselines.ipynb #dd6a1f93
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ..core import Example, Inputs, Prediction, Predictor
-from ..data.tasks import raw_text
 
 # %% ../../nbs/scoring/baselines.ipynb #3a399feb
 class Majority:
@@ -23,23 +23,30 @@ class Majority:
 
 # %% ../../nbs/scoring/baselines.ipynb #dc8ab57a
 class TfIdf:
-    "Logistic regression on the TF-IDF of words, punctuation and their pairs."
+    "Logistic regression on the TF-IDF of words, punctuation and their pairs, field by field."
 
     def __init__(self, examples: Sequence[Example]) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.linear_model import LogisticRegression
-        from sklearn.pipeline import make_pipeline
+        from sklearn.pipeline import make_pipeline, make_union
 
-        tokens = r"\[num\]|\w+|[^\w\s]"
-        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=tokens)
-        self._model = make_pipeline(words, LogisticRegression(C=10, max_iter=1000))
-        self._model.fit([raw_text(e.inputs) for e in examples], [e.gold for e in examples])
+        def words(field: str) -> Any:
+            return TfidfVectorizer(
+                preprocessor=lambda inputs: inputs[field].lower(),
+                token_pattern=r"\[num\]|\w+|[^\w\s]",
+                ngram_range=(1, 2),
+                sublinear_tf=True,
+            )
+
+        features = make_union(*map(words, examples[0].inputs))
+        self._model = make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
+        self._model.fit([e.inputs for e in examples], [e.gold for e in examples])
 
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
         "The likeliest label for each id."
         if not inputs:
             return []
-        chances = self._model.predict_proba([raw_text(fields) for fields in inputs.values()])
+        chances = self._model.predict_proba(list(inputs.values()))
         return [
             Prediction(id, "ok", str(self._model.classes_[p.argmax()]), confidence=float(p.max()))
             for id, p in zip(inputs, chances, strict=True)

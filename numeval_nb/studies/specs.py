@@ -16,7 +16,7 @@ from ..mamet.prompts import ExpertConfig
 
 # %% ../../nbs/studies/specs.ipynb #99f64c9e
 # Raise a component's version when a change to its code alters results. Sources have their own.
-_VERSIONS = {"forms": 1, "prompts": 1, "training": 1, "answers": 1, "routing": 1, "baselines": 1}
+_VERSIONS = {"forms": 1, "prompts": 1, "training": 1, "answers": 1, "routing": 1, "baselines": 2}
 
 
 def _identity(value: object) -> object:

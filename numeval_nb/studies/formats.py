@@ -82,7 +82,7 @@ def _latex(sheet: Sheet) -> str:
 def _html(sheet: Sheet) -> str:
     def cell(column: str, text: str) -> str:
         state = "not-run" if text == "not run" else re.sub(r"\W.*", "", column.lower())
-        return f'<td class="{state}">{html.escape(text)}</td>'
+        return f'<td class="is-{state}">{html.escape(text)}</td>'
 
     header, *rows = sheet.rows
     head = "".join(f"<th>{html.escape(name)}</th>" for name in header)

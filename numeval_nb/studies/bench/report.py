@@ -29,12 +29,14 @@ def bench_sheet(record: dict[str, Any]) -> Sheet:
     machine = record["environment"]
     rates = ", ".join(f"{rate} in {name}" for name, rate in sorted(record["matmul_gflops"].items()))
     packages = ", ".join(f"{name} {version}" for name, version in machine["packages"].items())
+    sizes = (f"{row['workload']} {row['examples']}" for row in record["rows"])
     header = ["Workload", "Peer", "Ratio", "Examples/s", "Peak MiB", "Same answers", "Of fp32 rate"]
     notes = [
         f"Ratio: our speed over the peer's; median and range of {record['rounds']} rounds. "
         "Pairs are ours / the peer's. A share in brackets is of the rate in the precision used.",
         f"Matmul rate, GFLOP/s: {rates}. {machine['threads']} threads, {machine['instructions']}. "
         f"QNLI rows: {record['qnli_data']}. {packages}.",
+        f"Our examples in a round: {', '.join(dict.fromkeys(sizes))}.",
         *dict.fromkeys(
             f"{row['workload']}, {row['prompt']}: {row['note']}."
             for row in record["rows"]

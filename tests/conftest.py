@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 from numeval_nb.cli import main
@@ -28,6 +29,11 @@ experts = ["qp", "qnli-char", "qqa"]
 router = {{ config = {{ task = "router", prompt = "bare" }}, recipe = {{}} }}
 router_rows = 300
 """
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -70,6 +70,7 @@ class Example:
     group: str
     inputs: Inputs
     gold: str
+    equation: str | None = None  # how a word problem's numbers give its answer, in prefix order
 
 # %% ../nbs/core.ipynb #b458184f
 @dataclass(frozen=True)

@@ -27,9 +27,10 @@ from numeval_nb.engine.loading import (
 from .paths import ComputePath, PlainPath, TunedPath, can_tune
 from .specs import ModelSpec, Recipe, Runtime
 from .tokens import Encoder, Prompt
-from .tree import Continuation, Tokens, shared_length
+from .tree import Continuation, Tokens, Tree, shared_length
 
 _T = TypeVar("_T")
+_PIECE = 576  # distinct tokens; smaller pieces lose speed, and larger ones only cost memory
 
 # %% ../../nbs/engine/model.ipynb #4cda3c99
 class LanguageModel(Protocol):
@@ -94,6 +95,14 @@ class LocalModel:
         mixed = (self.runtime.device, self.runtime.precision) == ("cuda", "bf16")
         with torch.autocast(self.runtime.device, torch.bfloat16, enabled=mixed):
             return -self._answer_scores(batch).mean()
+
+    def pieces(self, batch: Sequence[Continuation]) -> list[Sequence[Continuation]]:
+        "`batch` in parts to train on in turn. A CPU reports no shortage of memory, so we cap a part."
+        size = len(Tree([item.context for item in batch]).tokens)
+        if self.runtime.device != "cpu" or size <= _PIECE or len(batch) == 1:
+            return [batch]
+        ordered, half = sorted(batch, key=lambda item: item.context), len(batch) // 2
+        return self.pieces(ordered[:half]) + self.pieces(ordered[half:])
 
     def _batched(
         self, sequences: list[Tokens], work: Callable[[list[int]], list[_T]], extra: int = 0

@@ -15,7 +15,7 @@ from ..core import NumevalError
 
 # %% ../../nbs/engine/specs.ipynb #9a2a8cc0
 class ModelSpec(BaseModel, frozen=True, extra="forbid"):
-    "A causal language model: a Hugging Face id or a folder, at one revision."
+    "A pre-trained model: a Hugging Face id or a folder, at one revision."
 
     name: str
     revision: str | None = None  # a commit, or for a folder a checksum
@@ -65,7 +65,7 @@ def _latest_commit(name: str) -> str:
 
 # %% ../../nbs/engine/specs.ipynb #3be05c95
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    "LoRA on every linear layer, optimised by AdamW without weight decay."
+    "How to train, with AdamW. `rank` and `alpha` are LoRA's, which goes on every linear layer."
 
     rank: PositiveInt = 16
     alpha: PositiveInt = 32
@@ -77,6 +77,14 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     batch: PositiveInt = 8
     epochs: PositiveInt = 1
     seed: NonNegativeInt = 0
+    steps: PositiveInt | None = None  # in an epoch; by default, one pass over the data
+    encoder_rate: PositiveFloat | None = None  # for pre-trained weights; by default `rate`
+    decay: Annotated[float, Field(ge=0)] = 0.0  # of matrices, not of biases or gains
+    zero_at: PositiveInt | None = None  # the step where a linear rate ends; by default the last
+
+    def examples(self, rows: int) -> int:
+        "How many examples a training on `rows` rows sees."
+        return self.epochs * (self.steps * self.batch if self.steps else rows)
 
 # %% ../../nbs/engine/specs.ipynb #07efaedf
 class Runtime(BaseModel, frozen=True, extra="forbid"):

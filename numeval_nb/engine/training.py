@@ -5,6 +5,7 @@ __all__ = ['Trainable', 'TrainingLog', 'train']
 
 # %% ../../nbs/engine/training.ipynb #89d6ab53
 import json
+import random
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainingArguments, get_scheduler
 from transformers.trainer_callback import PrinterCallback
 
 from ..core import NumevalError, progress
@@ -31,6 +32,9 @@ class Trainable(Generic[_Item]):
     items: Sequence[_Item]
     loss: Callable[[Sequence[_Item]], Tensor]  # the mean over the items given
     save: Callable[[Path], None]
+    pretrained: Sequence[nn.Parameter] = ()  # these train at the recipe's `encoder_rate`
+    length: Callable[[_Item], int] = lambda item: 0  # for a model that pads its batches
+    pieces: Callable[[Sequence[_Item]], Sequence[Sequence[_Item]]] = lambda batch: [batch]
 
 
 @dataclass
@@ -65,14 +69,17 @@ class _Objective(nn.Module):
 
 class _Trainer(Trainer):
     history: TrainingLog
+    trainable: Trainable[Any]
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         items, log, inner = inputs["items"], self.history, model.model
         while True:
             try:
                 total = torch.zeros((), device=self.args.device)
-                for start in range(0, len(items), log.micro_batch):
-                    piece = items[start : start + log.micro_batch]
+                parts = (
+                    items[n : n + log.micro_batch] for n in range(0, len(items), log.micro_batch)
+                )
+                for piece in (piece for part in parts for piece in self.trainable.pieces(part)):
                     loss = model(piece) * len(piece) / len(items)
                     self.accelerator.backward(loss)
                     total += loss.detach()
@@ -135,7 +142,35 @@ class _Keeper(TrainerCallback):
         now = time.monotonic()
         self.log.seconds, self.clock = self.log.seconds + now - self.clock, now
 
-# %% ../../nbs/engine/training.ipynb #1b75e138
+# %% ../../nbs/engine/training.ipynb #f48fc13a
+def _in_steps(trainable: Trainable[_Item], recipe: Recipe) -> list[_Item]:
+    rng, size, total = random.Random(recipe.seed), recipe.batch, recipe.examples(0)
+    stream: list[_Item] = []
+    while len(stream) < total:
+        stream += rng.sample(trainable.items, len(trainable.items))
+    stretch = size * max(1, min(50, len(trainable.items) // size))
+    for start in range(0, total, stretch):
+        pool = sorted(stream[start : min(total, start + stretch)], key=trainable.length)
+        firsts = rng.sample(range(0, len(pool), size), len(pool) // size)
+        stream[start : start + len(pool)] = [item for n in firsts for item in pool[n : n + size]]
+    return stream[:total]
+
+
+def _optimizers(trainable: Trainable[Any], recipe: Recipe, steps: int) -> tuple[Any, Any]:
+    pretrained, groups = set(trainable.pretrained), dict[tuple[float, float], list[Tensor]]()
+    for weight in trainable.model.parameters():
+        if weight.requires_grad:
+            rate = (recipe.encoder_rate if weight in pretrained else None) or recipe.rate
+            groups.setdefault((rate, recipe.decay * (weight.ndim > 1)), []).append(weight)
+    listed = [
+        {"params": own, "lr": rate, "weight_decay": decay} for (rate, decay), own in groups.items()
+    ]
+    optimizer = torch.optim.AdamW(listed, fused=True)
+    return optimizer, get_scheduler(
+        recipe.schedule, optimizer, recipe.warmup, recipe.zero_at or steps
+    )
+
+# %% ../../nbs/engine/training.ipynb #bb9fcbae
 def train(
     trainable: Trainable[Any],
     recipe: Recipe,
@@ -149,10 +184,8 @@ def train(
     arguments = TrainingArguments(
         output_dir=str(work),
         per_device_train_batch_size=recipe.batch,
-        num_train_epochs=recipe.epochs,
-        learning_rate=recipe.rate,
-        lr_scheduler_type=recipe.schedule,
-        warmup_steps=recipe.warmup,
+        num_train_epochs=1 if recipe.steps else recipe.epochs,
+        train_sampling_strategy="sequential" if recipe.steps else "random",
         max_grad_norm=recipe.clip,
         seed=recipe.seed,
         data_seed=recipe.seed,
@@ -170,12 +203,20 @@ def train(
     if resume:
         before = json.loads((Path(resume) / "log.json").read_text())
         log.seconds, log.losses = before["seconds"], before["losses"]
-    steps = -(-len(trainable.items) // recipe.batch)
+    steps = recipe.steps or -(-len(trainable.items) // recipe.batch)
     with progress(title, steps * recipe.epochs, "step", len(log.losses)) as bar:
         keeper = _Keeper(trainable, folder, log, bar, steps, save_every)
-        items: Any = trainable.items
-        trainer = _Trainer(objective, arguments, lambda b: {"items": b}, items, callbacks=[keeper])
-        trainer.history = log
+        items: Any = _in_steps(trainable, recipe) if recipe.steps else trainable.items
+        optimizers = _optimizers(trainable, recipe, steps * recipe.epochs)
+        trainer = _Trainer(
+            objective,
+            arguments,
+            lambda b: {"items": b},
+            items,
+            callbacks=[keeper],
+            optimizers=optimizers,
+        )
+        trainer.history, trainer.trainable = log, trainable
         trainer.remove_callback(PrinterCallback)
         objective.train()
         trainer.train(resume_from_checkpoint=resume)

@@ -5,11 +5,12 @@ __all__ = ['Expert', 'Qlora']
 
 # %% ../../nbs/mamet/experts.ipynb #04d31fb1
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from ..core import Example, Inputs, Prediction
 from ..engine.model import LocalModel
-from ..engine.specs import Recipe
+from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.tokens import Prompt
 from ..engine.training import Trainable
 from ..engine.tree import Continuation
@@ -59,6 +60,10 @@ class Expert:
 class Qlora:
     "The `Method` for these experts."
 
+    def base(self, spec: ModelSpec, runtime: Runtime | None) -> LocalModel:
+        "The model that the experts share."
+        return LocalModel(spec, runtime)
+
     def build(
         self,
         lm: LocalModel,
@@ -66,13 +71,21 @@ class Qlora:
         config: ExpertConfig,
         recipe: Recipe,
         data: Sequence[Example],
+        start: Path | None = None,
     ) -> Trainable[Continuation]:
-        "A new adapter called `name`, ready to train on `data`."
+        "An adapter called `name`, new or as saved in `start`, ready to train on `data`."
         items = Expert(lm, config).items(data)
-        lm.tokens_seen += recipe.epochs * sum(len(item.context) for item in items)
-        lm.adapters.add(name, lm.lora(recipe), recipe.seed)
+        lm.tokens_seen += (
+            sum(len(i.context) for i in items) * recipe.examples(len(items)) // len(items)
+        )
+        if start:
+            lm.adapters.load(name, start)
+        else:
+            lm.adapters.add(name, lm.lora(recipe), recipe.seed)
         lm.adapters.use(name, train=True)
-        return Trainable(lm.model, items, lm.loss, lambda folder: lm.adapters.save(name, folder))
+        return Trainable(
+            lm.model, items, lm.loss, partial(lm.adapters.save, name), pieces=lm.pieces
+        )
 
     def load(self, lm: LocalModel, name: str, config: ExpertConfig, weights: Path | None) -> Expert:
         "The expert whose adapter is in `weights`, or the untuned one."

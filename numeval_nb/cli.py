@@ -9,7 +9,9 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,6 +37,8 @@ _app = typer.Typer(
 )
 _data = typer.Typer(help="List and download the benchmark files.")
 _app.add_typer(_data, name="data")
+_msat = typer.Typer(help="Generate MsAT items, and run programs and equations.")
+_app.add_typer(_msat, name="msat")
 _TAKES_TEXT = {"ignore_unknown_options": True}  # a text may begin with a minus sign
 
 _Text = Annotated[str, Argument(help="A text, a file, or - for standard input.")]
@@ -48,6 +52,7 @@ _Profile = Annotated[str, Option(help="quick, laptop, paper or a TOML file.")]
 _Model = Annotated[
     str | None, Option(help="A Hugging Face id or a folder, in place of the profile's.")
 ]
+_Encoder = Annotated[str | None, Option(help="The same, for the word-problem solvers' encoder.")]
 _Tables = Annotated[list[str] | None, Argument(help="Such as mamet-5, or mamet. [default: all]")]
 _Row = Annotated[str | None, Option(help="Only the rows that hold this text.")]
 _Rows = Annotated[int | None, Option(min=1, help="Use a fixed sample of this many rows.")]
@@ -179,12 +184,77 @@ def _fetch(
     _report(as_json, paths, "\n".join(paths))
 
 # %% ../nbs/cli.ipynb #d8961454
+@_msat.command("generate")
+def _generate(
+    n: Annotated[int, Option("--n", "-n", min=1, help="How many items.")] = 1000,
+    difficulty: Annotated[float, Option(help="The mean number of steps, from 1 to 3.")] = 2.4,
+    seed: int = 0,
+    split: Annotated[str, Option(help="train or test. They share no equation.")] = "train",
+    format: Annotated[
+        str, Option(help="poster (JSON Lines) or csv (the authors' layout).")
+    ] = "poster",
+    out: Annotated[
+        Path | None, Option(help="A new file; one named *.csv is CSV. [default: print]")
+    ] = None,
+    as_json: _Json = False,
+) -> None:
+    "Generate arithmetic questions with the programs that answer them."
+    from numeval_nb.data.msat import generate_msat, item_lines
+
+    format = "csv" if out and out.suffix.lower() == ".csv" else format
+    lines = item_lines(generate_msat(n, difficulty, seed, split), "poster" if as_json else format)
+    with out.open("x", encoding="utf-8") if out else nullcontext(sys.stdout) as file:
+        file.writelines(lines)
+
+
+@_msat.command("run", context_settings=_TAKES_TEXT)
+def _run(
+    program: Annotated[str, Argument(help="A program, a file, or - for standard input.")],
+    python: Annotated[bool, Option("--python", help="Print it as plain Python first.")] = False,
+    as_json: _Json = False,
+) -> None:
+    "Run a program exactly, in the poster's spelling or the authors'."
+    from numeval_nb.numerals.programs import as_python, decimal_text, run_program
+
+    source = _text(program)
+    value = run_program(source)
+    shown = decimal_text(value)
+    line = shown if Fraction(shown) == value else f"{value} (about {shown})"
+    values = {"value": shown, "exact": value, "python": as_python(source)}
+    _report(as_json, values, f"{values['python']}\n# {line}" if python else line)
+
+
+@_msat.command("check")
+def _check(
+    files: Annotated[list[Path] | None, Argument(help="[default: the benchmarks' files]")] = None,
+    data: _Data = None,
+    as_json: _Json = False,
+) -> None:
+    "Run every equation in word-problem files, and list those that miss their answer."
+    from numeval_nb.data.downloads import FILES, data_folder
+    from numeval_nb.data.problems import check_equations
+
+    known = (
+        file.verified(data_folder(data)) for file in FILES.values() if file.path.startswith("mwp/")
+    )
+    checks = [check for path in files or list(known) for check in check_equations(path)]
+    wrong = [check for check in checks if not check.agrees]
+    lines = [f"{c.where}: labelled {c.label}, but its equation gives {c.value}" for c in wrong]
+    lines.append(
+        f"{len(checks) - len(wrong):,} of {len(checks):,} equations give their answer within 0.01"
+    )
+    _report(as_json, {"n": len(checks), "disagree": list(map(asdict, wrong))}, "\n".join(lines))
+
+# %% ../nbs/cli.ipynb #49c53265
 @_app.command("train")
 def _train(
-    tasks: Annotated[list[str], Argument(help="Any of qp, qnli and qqa. Several get a router.")],
+    tasks: Annotated[
+        list[str], Argument(help="Any of qp, qnli, qqa and mwp. Several get a router.")
+    ],
     out: Annotated[Path, Option(help="The system folder to write.")] = Path("system"),
     profile: _Profile = "laptop",
     model: _Model = None,
+    encoder: _Encoder = None,
     form: Annotated[str | None, Option(help="The experts' surface form.")] = None,
     epochs: Annotated[int | None, Option(min=1)] = None,
     rows: _Rows = None,
@@ -200,7 +270,9 @@ def _train(
     from numeval_nb.studies.profiles import load_profile
     from numeval_nb.studies.single import narrowed, train_system
 
-    chosen = narrowed(load_profile(profile).changed(model=model), tasks, form, epochs, rows)
+    chosen = narrowed(
+        load_profile(profile).changed(model=model, encoder=encoder), tasks, form, epochs, rows
+    )
     learnt = train_system(
         chosen, _runner(runs, data, _runtime(device, precision, plain)), out, seed
     )
@@ -212,7 +284,7 @@ def _train(
 
 @_app.command("eval")
 def _eval(
-    task: Annotated[str, Argument(help="qp, qnli or qqa.")],
+    task: Annotated[str, Argument(help="qp, qnli, qqa or, for a system, mwp.")],
     system: Annotated[
         Path | None, Option(help="A system folder. [default: the untuned model]")
     ] = None,
@@ -232,17 +304,19 @@ def _eval(
     as_json: _Json = False,
 ) -> None:
     "Score a system or an untuned model on one task."
-    from numeval_nb.data.tasks import TASKS
+    from numeval_nb.data.tasks import ALL_TASKS
     from numeval_nb.mamet.prompts import ExpertConfig
     from numeval_nb.scoring.metrics import Estimate
     from numeval_nb.studies.profiles import Planner, load_profile
     from numeval_nb.studies.single import evaluate_model, evaluate_system
 
     task, runner = (
-        look_up("task", task, TASKS).name,
+        look_up("task", task, ALL_TASKS).name,
         _runner(runs, data, _runtime(device, precision, plain)),
     )
     planner = Planner(load_profile(profile).changed(model=model), runner.folder)
+    if system is None and task == "mwp":
+        raise NumevalError("word problems need a trained solver; name its folder with --system")
     if system is None:
         values = {"task": task, "form": form or "original", "answer": answer or "likelihood"}
         record = evaluate_model(planner, runner, validated(ExpertConfig, values, ""), split, rows)
@@ -259,7 +333,7 @@ def _eval(
     line = f"{task} accuracy: {Estimate(**score)} of {record.data}, {split} split (run {record.id})"
     _report(as_json, {"task": task, **score, **described, "metrics": record.metrics}, line)
 
-# %% ../nbs/cli.ipynb #9edd8519
+# %% ../nbs/cli.ipynb #a855e2dd
 def _inputs(path: Path) -> list[str]:
     if {".csv", ".tsv", ".json", ".jsonl"} & set(path.suffixes):
         return [row.text("text") for row in read_rows(path, ["text"])]
@@ -295,16 +369,18 @@ def _ask(
             "answer": a.answer or f"{a.status}: {a.raw}",
             "confidence": None if a.confidence is None else f"{a.confidence:.2f}",
         }
+        | ({"program": a.program} if any(other.program for other in answers) else {})
         for number, a in enumerate(answers, 1)
     ]
     _report(as_json, [asdict(answer) for answer in answers], _grid(rows, "no inputs"))
 
-# %% ../nbs/cli.ipynb #a855e2dd
+# %% ../nbs/cli.ipynb #58bc5728
 @_app.command("reproduce")
 def _reproduce(
     tables: _Tables = None,
     profile: _Profile = "quick",
     model: _Model = None,
+    encoder: _Encoder = None,
     row: _Row = None,
     seeds: Annotated[str | None, Option(help="Such as 0,1,2, in place of the profile's.")] = None,
     allow_stand_ins: Annotated[
@@ -326,7 +402,9 @@ def _reproduce(
 
     selected, chosen = select_tables(tables or (), row), load_profile(profile)
     allow = "stand-in" if allow_stand_ins and chosen.allow == "official" else None
-    chosen = chosen.changed(model=model, seeds=seeds.split(",") if seeds else None, allow=allow)
+    chosen = chosen.changed(
+        model=model, encoder=encoder, seeds=seeds.split(",") if seeds else None, allow=allow
+    )
     runner = _runner(runs, data, _runtime(device, precision, plain))
     if dry_run:
         rows = [asdict(run) for run in reproduce.dry_run(selected, chosen, runner)]
@@ -358,6 +436,25 @@ def _tables(
     print(render_tables(selected, Store(runs), "json" if as_json else format, profile))
 
 
+@_app.command("verdicts")
+def _verdicts(
+    papers: Annotated[list[str] | None, Argument(help="Such as msat. [default: all]")] = None,
+    runs: Annotated[
+        Path | None, Option(help="Your run records. [default: our reference ones]")
+    ] = None,
+    profile: Annotated[
+        str | None, Option(help="Whose runs to show. [default: the last run]")
+    ] = None,
+    as_json: _Json = False,
+) -> None:
+    "Say which of a paper's claims hold, by paired tests on run records."
+    from numeval_nb.studies.store import Store
+    from numeval_nb.studies.verdicts import verdict_sheet, verdicts
+
+    found = verdicts(papers or (), Store(runs), profile)
+    _report(as_json, list(map(asdict, found)), verdict_sheet(found).render())
+
+
 @_app.command("book")
 def _book(
     runs: Annotated[Path | None, Option(help="Show these run records beside ours.")] = None,
@@ -378,7 +475,7 @@ def _book(
 def _bench(
     workloads: Annotated[
         list[str] | None,
-        Argument(help="train, score, drop, routed, train-x10, score-x10. [default: all]"),
+        Argument(help="train, score, drop, routed, train-x10, score-x10, msat. [default: all]"),
     ] = None,
     profile: _Profile = "laptop",
     model: _Model = None,
@@ -422,7 +519,7 @@ def _bench(
     if out:
         out.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
-# %% ../nbs/cli.ipynb #58bc5728
+# %% ../nbs/cli.ipynb #a1b4604d
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run the command line, and return its exit status."
     given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]

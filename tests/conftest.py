@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from numeval_nb.cli import main
-from numeval_nb.engine.untrained import untrained_model
+from numeval_nb.engine.untrained import untrained_encoder, untrained_model
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -17,7 +17,8 @@ TINY_PROFILE = """
 allow = "generated"
 model = {{ name = "{model}" }}
 recipe = {{ rate = 5e-3, warmup = 5, batch = 16 }}
-rows = {{ train = {{ qp = 640, qnli = 64 }}, test = {{ qp = 40, qnli = 30, qqa = 20 }} }}
+rows = {{ train = {{ qp = 640, qnli = 64 }}, test = {{ qp = 40, qnli = 30, qqa = 20, mwp = 40 }}, dev = {{ mwp = 30 }} }}
+repeat = ["msat/reasoner/0/svamp"]
 
 [experts]
 qp = {{ config = {{ task = "qp", prompt = "bare" }}, recipe = {{}} }}
@@ -28,6 +29,17 @@ qqa = {{ config = {{ task = "qqa" }} }}
 experts = ["qp", "qnli-char", "qqa"]
 router = {{ config = {{ task = "router", prompt = "bare" }}, recipe = {{}} }}
 router_rows = 300
+
+[msat]
+model = {{ name = "{encoder}", quantization = "none" }}
+items = 64
+recipe = {{ rate = 4e-3, warmup = 5, batch = 8 }}
+forgetting = {{ model = {{ name = "{encoder}" }}, config = {{ kind = "reasoner" }}, recipe = {{ steps = 3 }} }}
+
+[msat.backbones.reasoner]
+config = {{ loss = "softmax", width = 32 }}
+pretraining = {{ epochs = 5, steps = 1 }}
+tuning.svamp = {{ epochs = 2, steps = 40 }}
 """
 
 
@@ -65,9 +77,14 @@ def tiny(models):
 
 
 @pytest.fixture(scope="session")
-def tiny_profile(tiny, tmp_path_factory):
+def encoder(tmp_path_factory):
+    return untrained_encoder(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_profile(tiny, encoder, tmp_path_factory):
     path = tmp_path_factory.mktemp("profile") / "tiny.toml"
-    path.write_text(TINY_PROFILE.format(model=tiny.name))
+    path.write_text(TINY_PROFILE.format(model=tiny.name, encoder=encoder.name))
     return path
 
 

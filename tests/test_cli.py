@@ -79,7 +79,7 @@ BAD = {
     "train qnli --form roman": "unknown form 'roman'",
     "train qp --model ./no/such/model": "unknown model",
     "train qp --model empty": "no config.json",
-    "train qp --model broken --profile quick": "cannot load the causal model",
+    "train qp --model broken --profile quick": "cannot load the model",
     "train qp --model {model} --out empty/..": "already exists",
     "train qp --model {model}": "examiner-date-text.csv: missing; run `numeval data",
     "eval qz": "unknown task 'qz'",
@@ -97,6 +97,14 @@ BAD = {
     "tables --runs absent": "no such folder",
     "tables --format pdf": "unknown format 'pdf'",
     "data fetch qz": "unknown file 'qz'",
+    "msat run Ans=1/0": "statement 1: division by zero",
+    "msat generate --difficulty 4": "from 1 to 3",
+    "msat generate --format xml --out system": "unknown format 'xml'",
+    "msat check bad.csv": "bad.csv: no header row with the columns equation, answer",
+    "msat check": "missing; run `numeval data fetch`",
+    "eval mwp": "need a trained solver",
+    "train mwp --profile quick --encoder {model}": "not a BERT-family encoder",
+    "verdicts nobody": "unknown paper 'nobody'",
     "ask hello --system empty": "system.json: missing",
     "ask long.txt --system {system}": "input 1: the input is too long",
 }
@@ -132,7 +140,7 @@ def test_an_error_after_loading_a_model_is_one_line_in_a_real_process(trained):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("system.json", '{"format": 2}', "newer format"),
+        ("system.json", '{"format": 3}', "newer format"),
         ("system.json", '{"format": 1', "damaged"),
         ("qp/adapter_model.safetensors", "cut", "cannot add the adapter 'qp'"),
     ],

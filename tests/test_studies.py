@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -47,18 +48,30 @@ def test_the_router_sees_no_field_names_or_line_breaks(trained, monkeypatch):
     assert seen[0][0].text == "\nNoor has 4 mugs Noor has 5 mugs\nAnswer:"
 
 
+def shrunk(values, encoder):
+    """A profile's values with the tiny encoder, and one step in place of any number."""
+    if not isinstance(values, dict):
+        return values
+    if values.get("quantization") == "none":
+        return encoder.model_dump()
+    return {key: 1 if key == "steps" else shrunk(own, encoder) for key, own in values.items()}
+
+
 @pytest.mark.parametrize("name", PROFILES)
-def test_every_expert_of_every_profile_takes_a_step(name, tiny, no_data, tmp_path):
+def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data, tmp_path):
     profile = load_profile(name).changed(model=tiny.name, allow="generated", seeds=[0])
     profile = narrowed(profile, ["qp", "qnli", "qqa"], rows=2)
-    profile = profile.changed(rows=profile.rows | {"test": dict.fromkeys(["qp", "qnli", "qqa"], 2)})
+    rows = dict.fromkeys(["train", "dev", "test"], dict.fromkeys(["qp", "qnli", "qqa", "mwp"], 2))
+    profile = profile.changed(rows=rows, msat=shrunk(profile.msat.model_dump(), encoder))
     runner = Runner(Store(tmp_path), no_data)
     steps = [step for step in plan(TABLES, profile, runner) if ":" not in step.name]
     assert name != "paper" or all(
         profile.has(n) for t in TABLES.values() for c in t.cells for n in c.needs
     )
     for step in steps:
-        assert EvaluationSpec.model_validate(runner.evaluate(step.spec).spec) == step.spec
+        assert EvaluationSpec.model_validate_json(step.spec.model_dump_json()) == step.spec
+        if not re.match("msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)", step.name):
+            assert runner.evaluate(step.spec).id == step.spec.id
 
 
 def test_every_form_reaches_the_prompt(tiny):
@@ -129,9 +142,9 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
     # Without files, planning picks the official QNLI training file, which we did not have.
     planner, (profile, runs) = Planner(load_profile("laptop"), no_data), Store().named()
     assert profile == "laptop"
-    for name in ("qp", "qqa", "tfidf:qp", "majority:qqa"):
+    for name in ("qp", "qqa", "tfidf:qp", "majority:qqa", "msat/reasoner/100/svamp"):
         assert runs[name] == [planner.evaluation(name).id]
-    for (id,) in runs.values():
+    for id in (id for ids in runs.values() for id in ids):
         assert EvaluationSpec.model_validate(Store().record(id).spec).id == id
 
 

@@ -65,7 +65,7 @@ def _latest_commit(name: str) -> str:
 
 # %% ../../nbs/engine/specs.ipynb #3be05c95
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    "How to train, with AdamW. `rank` and `alpha` are LoRA's, which goes on every linear layer."
+    "How to train. `rank` and `alpha` are LoRA's, which goes on every linear layer."
 
     rank: PositiveInt = 16
     alpha: PositiveInt = 32
@@ -81,6 +81,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     encoder_rate: PositiveFloat | None = None  # for pre-trained weights; by default `rate`
     decay: Annotated[float, Field(ge=0)] = 0.0  # of matrices, not of biases or gains
     zero_at: PositiveInt | None = None  # the step where a linear rate ends; by default the last
+    optimizer: Literal["adamw", "muon"] = "adamw"
 
     def examples(self, rows: int) -> int:
         "How many examples a training on `rows` rows sees."

@@ -15,10 +15,11 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from transformers import Trainer, TrainerCallback, TrainingArguments, get_scheduler
+from transformers import Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from ..core import NumevalError, progress
+from .optimizers import optimizers
 from .specs import Recipe
 
 _Item = TypeVar("_Item")
@@ -155,21 +156,6 @@ def _in_steps(trainable: Trainable[_Item], recipe: Recipe) -> list[_Item]:
         stream[start : start + len(pool)] = [item for n in firsts for item in pool[n : n + size]]
     return stream[:total]
 
-
-def _optimizers(trainable: Trainable[Any], recipe: Recipe, steps: int) -> tuple[Any, Any]:
-    pretrained, groups = set(trainable.pretrained), dict[tuple[float, float], list[Tensor]]()
-    for weight in trainable.model.parameters():
-        if weight.requires_grad:
-            rate = (recipe.encoder_rate if weight in pretrained else None) or recipe.rate
-            groups.setdefault((rate, recipe.decay * (weight.ndim > 1)), []).append(weight)
-    listed = [
-        {"params": own, "lr": rate, "weight_decay": decay} for (rate, decay), own in groups.items()
-    ]
-    optimizer = torch.optim.AdamW(listed, fused=True)
-    return optimizer, get_scheduler(
-        recipe.schedule, optimizer, recipe.warmup, recipe.zero_at or steps
-    )
-
 # %% ../../nbs/engine/training.ipynb #bb9fcbae
 def train(
     trainable: Trainable[Any],
@@ -207,14 +193,9 @@ def train(
     with progress(title, steps * recipe.epochs, "step", len(log.losses)) as bar:
         keeper = _Keeper(trainable, folder, log, bar, steps, save_every)
         items: Any = _in_steps(trainable, recipe) if recipe.steps else trainable.items
-        optimizers = _optimizers(trainable, recipe, steps * recipe.epochs)
+        pair = optimizers(trainable.model, trainable.pretrained, recipe, steps * recipe.epochs)
         trainer = _Trainer(
-            objective,
-            arguments,
-            lambda b: {"items": b},
-            items,
-            callbacks=[keeper],
-            optimizers=optimizers,
+            objective, arguments, lambda b: {"items": b}, items, callbacks=[keeper], optimizers=pair
         )
         trainer.history, trainer.trainable = log, trainable
         trainer.remove_callback(PrinterCallback)

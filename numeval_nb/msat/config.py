@@ -19,7 +19,7 @@ class SolverConfig(BaseModel, frozen=True, extra="forbid"):
     width: int | None = Field(
         None, gt=0, multiple_of=8
     )  # of the backbone; by default the encoder's
-    tune: Literal["all", "adapters"] = "all"  # the backbone is trained either way
+    tune: Literal["all", "layers", "adapters"] = "all"  # `layers` is all but the word embeddings
     loss: Literal["perceptron", "softmax"] = "perceptron"  # the reasoner's
     squares: bool = True  # whether the reasoner may pair a quantity with itself
 

@@ -52,7 +52,8 @@ class Solver(nn.Module):
                 else Reasoner(source, width, config.loss, config.squares)
             )
         for weight in self.pretrained:
-            weight.requires_grad_(config.tune == "all")
+            weight.requires_grad_(config.tune != "adapters")
+        self.encoder.get_input_embeddings().requires_grad_(config.tune == "all")
         self._changed = {name for name, weight in self.named_parameters() if weight.requires_grad}
         self.to(base.runtime.device).eval()
 

@@ -12,6 +12,7 @@ from .formats import Sheet
 from .report import baselines_of, table_sheet
 from .store import Record, Store
 from .tables import results, select_tables
+from .verdicts import verdict_sheet, verdicts
 
 # %% ../../nbs/studies/chapter.ipynb #111ba2de
 class Sheets(list[Sheet]):
@@ -19,6 +20,22 @@ class Sheets(list[Sheet]):
 
     def _repr_html_(self) -> str:
         return "".join(sheet.render("html") for sheet in self)
+
+
+def _solver_row(record: Record) -> list[str]:
+    config, recipe, parent = (record.spec[name] for name in ("config", "recipe", "parent"))
+    stage = f" from {20 * parent['epoch']}% of MsAT" if parent else ""
+    return [
+        f"{config['kind']}{stage}, tuning {config['tune']}"
+        + f", seed {recipe['seed']}" * bool(recipe["seed"]),
+        record.data,
+        f"{record.metrics['rows'] - record.metrics['skipped']:,}",
+        f"{len(record.metrics['losses']):,}",
+        str(recipe["batch"]),
+        f"{recipe['rate']:g}"
+        + (f" / {recipe['encoder_rate']:g}" if recipe["encoder_rate"] else ""),
+        f"{record.seconds / 60:.0f}",
+    ]
 
 
 def _training_row(record: Record) -> list[str]:
@@ -51,11 +68,20 @@ class Chapter:
         (table,) = select_tables([name], row).values()
         return self._each(lambda store, profile: table_sheet(table, store, profile))
 
-    def trainings(self) -> Sheets:
-        "What was trained, on what, and for how long."
+    def verdicts(self, paper: str) -> Sheets:
+        "The verdicts on the claims of `paper`."
+        return self._each(lambda store, profile: verdict_sheet(verdicts([paper], store, profile)))
+
+    def trainings(self, paper: str = "mamet") -> Sheets:
+        "What was trained for `paper`, on what, and for how long."
 
         def sheet(store: Store, profile: str | None) -> Sheet:
-            evaluations = [store.record(ids[0]) for ids in store.named(profile)[1].values()]
+            named = store.named(profile)[1].items()
+            evaluations = [
+                store.record(ids[0])
+                for name, ids in named
+                if name.startswith("msat/") == (paper == "msat")
+            ]
             parents = dict.fromkeys(id for record in evaluations for id in record.parents)
             records = [store.record(id) for id in parents if store.has(id)]
             note = "{model}, {weights}, {precision}, {path} path, on {machine} ({cores} cores)."
@@ -64,7 +90,20 @@ class Chapter:
                 for r, e in ((record, record.environment) for record in records)
             ]
             header = ["Adapter", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank", "Minutes"]
-            rows = [header, *sorted(map(_training_row, records))]
+            if paper == "msat":
+                header = [
+                    "Solver",
+                    "Data",
+                    "Rows",
+                    "Steps",
+                    "Batch",
+                    "Rate: new / encoder",
+                    "Minutes",
+                ]
+            rows = [
+                header,
+                *sorted(map(_solver_row if paper == "msat" else _training_row, records)),
+            ]
             return Sheet("Trainings", rows, list(dict.fromkeys(notes)))
 
         return self._each(sheet)

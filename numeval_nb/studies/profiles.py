@@ -15,10 +15,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_valida
 
 from ..core import NumevalError, look_up, validated
 from ..data.files import read_text
-from ..data.sources import SPLITS, DataSpec, Standing, choose_data
-from ..data.tasks import TASKS
+from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data
+from ..data.tasks import ALL_TASKS, MWP
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ROUTER, ExpertConfig
+from .msat_plan import MsatEntry, MsatPlan
 from numeval_nb.studies.specs import (
     BaselineRef,
     Checkpoint,
@@ -42,6 +43,10 @@ class _SystemEntry(BaseModel, frozen=True, extra="forbid"):
     router_rows: PositiveInt
 
 
+def _swapped(model: ModelSpec, name: str) -> dict[str, Any]:
+    return model.model_dump() | ({} if name == model.name else {"name": name, "revision": None})
+
+
 class Profile(BaseModel, frozen=True, extra="forbid"):
     "The values that turn the tables into runs."
 
@@ -53,6 +58,8 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     recipe: dict[str, Any] = {}
     experts: dict[str, ExpertEntry]
     system: _SystemEntry
+    msat: MsatEntry | None = None
+    repeat: tuple[str, ...] = ()  # evaluations that get three seeds, to show their spread
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -63,36 +70,49 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
                     f"{name}: the router, and only the router, has the task 'router'"
                 )
         for split, limits in self.rows.items():
-            if split not in SPLITS or not set(limits) <= set(TASKS):
+            if split not in SPLITS or not set(limits) <= set(ALL_TASKS):
                 raise NumevalError(
-                    f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(TASKS)}"
+                    f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(ALL_TASKS)}"
                 )
-        tasks = [look_up("expert", name, self.experts).config.task for name in self.system.experts]
+        tasks = list(map(self._task_of, self.system.experts))
         if len(set(tasks)) < len(tasks):
             raise NumevalError("the system has two experts for one task")
         return self
 
+    def _task_of(self, expert: str) -> str:
+        tasks = {name: entry.config.task for name, entry in self.experts.items()}
+        return look_up("expert", expert, ({MWP.name: MWP.name} if self.msat else {}) | tasks)
+
     def changed(self, **values: Any) -> "Profile":
-        "This profile with those `values` that are not None. `model` may be a name."
+        "This profile with those `values` that are not None. `model` and `encoder` may be names."
         given = {key: value for key, value in values.items() if value is not None}
         if isinstance(given.get("model"), str):
-            keeps_pin = given["model"] == self.model.name
-            swap = {} if keeps_pin else {"name": given["model"], "revision": None}
-            given["model"] = self.model.model_dump() | swap
+            given["model"] = _swapped(self.model, given["model"])
+        if (encoder := given.pop("encoder", None)) and self.msat:
+            given["msat"] = self.msat.model_dump() | {"model": _swapped(self.msat.model, encoder)}
+        if "seeds" in given:
+            given.setdefault("repeat", ())
         return validated(Profile, self.model_dump() | given, "options")
 
     def expert_for(self, task: str) -> str:
-        "The name of the system's expert for `task`."
-        by_task = {self.experts[name].config.task: name for name in self.system.experts}
-        return look_up("task", task, by_task)
+        "The name of the expert that a system gets for `task`."
+        by_task = {self._task_of(name): name for name in self.system.experts}
+        return look_up("task", task, by_task | ({MWP.name: MWP.name} if self.msat else {}))
+
+    def seeds_for(self, evaluation: str) -> list[int]:
+        "The seeds that the evaluation of that name is run with."
+        seeds = list(dict.fromkeys(self.seeds))
+        return seeds + [
+            max(seeds) + n for n in range(1, 4 - len(seeds)) if evaluation in self.repeat
+        ]
 
     def has(self, evaluation: str) -> bool:
         "Whether this profile can run the evaluation of that name."
+        if evaluation.startswith("msat/"):
+            return self.msat is not None and self.msat.has(evaluation)
         kind, _, task = evaluation.partition(":")
         if task:
-            return kind != "routed" or any(
-                self.experts[e].config.task == task for e in self.system.experts
-            )
+            return kind != "routed" or task in map(self._task_of, self.system.experts)
         name, _, epoch = evaluation.partition("@")
         if name not in self.experts:
             return False
@@ -120,16 +140,28 @@ def load_profile(name: str | Path) -> Profile:
 # %% ../../nbs/studies/profiles.ipynb #82c2d4ab
 @dataclass(frozen=True)
 class Planner:
-    "The specs of a profile, for one seed and the files in one data folder."
+    "The specs of a profile, for one seed, one fold and the files in one data folder."
 
     profile: Profile
     folder: Path
     seed: int = 0
+    fold: int = 0
 
     def data(self, task: str, split: str, rows: int | None = None) -> DataSpec:
         "`rows` rows of a split, or as many as the profile says."
         rows = rows or self.profile.rows.get(split, {}).get(task)
         return choose_data(task, split, self.folder, self.profile.allow, rows)
+
+    def _msat(self) -> MsatPlan:
+        def data(source: str, split: str, rows: int | None) -> DataSpec:
+            limits = filter(None, [rows, self.profile.rows.get(split, {}).get(MWP.name)])
+            return named_data(
+                source, split, self.folder, self.profile.allow, min(limits, default=None)
+            )
+
+        if self.profile.msat is None:
+            raise NumevalError(f"the {self.profile.name} profile has no [msat] section")
+        return MsatPlan(self.profile.msat, data, self.seed, self.fold)
 
     def _expert(self, entry: ExpertEntry, data: Sequence[DataSpec], epoch: int = 0) -> ExpertRef:
         model = self.profile.model.pinned()
@@ -145,6 +177,8 @@ class Planner:
 
     def expert(self, name: str, epoch: int = 0) -> ExpertRef:
         "The expert called `name` after `epoch`, by default its last."
+        if name == MWP.name and name not in self.profile.experts:
+            return self._msat().expert()
         entry = look_up("expert", name, self.profile.experts)
         data = [] if entry.recipe is None else [self.data(entry.config.task, "train")]
         return self._expert(entry, data, epoch)
@@ -157,10 +191,12 @@ class Planner:
             config = system.router.config.model_copy(update={"routes": tasks})
             data = [self.data(task, "train", system.router_rows) for task in tasks]
             members.append(self._expert(system.router.model_copy(update={"config": config}), data))
-        return SystemRef(model=members[0].model, members=tuple(members))
+        return SystemRef(model=members[-1].model, members=tuple(members))
 
     def evaluation(self, name: str, split: str = "test") -> EvaluationSpec:
         "The spec of the evaluation called `name`."
+        if name.startswith("msat/"):
+            return self._msat().evaluation(name)
         kind, _, task = name.partition(":")
         predictor: ExpertRef | SystemRef | BaselineRef
         if not task:

@@ -11,14 +11,16 @@ from dataclasses import asdict, fields
 from ..core import look_up
 from .formats import FORMATS, Sheet
 from .store import Store
-from .tables import Result, Table, results, select_tables
+from .tables import TABLES, Result, Table, results
 
 # %% ../../nbs/studies/report.ipynb #d60bddf5
 def _measured(cell: Result) -> str:
     if cell.value is None:
         return "not run"
     warning = " on generated data" if cell.generated else ""
-    return f"{cell.value:.2f} ({cell.low:.1f} to {cell.high:.1f}){warning}"
+    sign, places = "+" * (cell.p is not None), 2 if cell.metric == "loss" else 1
+    ends = (f"{end:{sign}.{places}f}" for end in (cell.low, cell.high))
+    return f"{cell.value:{sign}.2f} ({' to '.join(ends)}){warning}"
 
 
 def _listed(items: Iterable[str | None]) -> str:
@@ -31,16 +33,28 @@ def _notes(cells: Sequence[Result]) -> list[str]:
         notes.append("Published: the authors' figure, for their model and data.")
     if done:
         whose = "our reference records" if done[0].records == "reference" else "your records"
-        seeds = min(cell.seeds or 1 for cell in done)
+        counts = sorted({cell.seeds or 1 for cell in done})
+        unit = _listed(
+            "nats" if c.metric == "loss" else "percent" if c.p is None else "points" for c in done
+        )
         learnt = _listed(title for cell in done for title in cell.trained_on or ())
         notes.append(
-            f"Measured: percent, with a 95% interval, from {whose} of the {done[0].profile} "
-            f"profile ({seeds} seed{'s' * (seeds > 1)}). "
+            f"Measured: {unit.replace('; ', ' or ')}, with a 95% interval, from {whose} of the {done[0].profile} "
+            f"profile ({' or '.join(map(str, counts))} seed{'s' * (counts[-1] > 1)}). "
             f"Model: {_listed(cell.model for cell in done)}. "
             + (f"Trained on: {learnt}. " if learnt else "")
             + f"Scored on: {_listed(part for c in done for part in (c.data or '').split('; '))}."
         )
-    missing = (f"Not run: {c.reason}. To run it: {c.command}" for c in cells if c.value is None)
+    notes += [
+        f"{c.system}, {c.setting}, on {c.dataset} is the mean of {c.seeds} seeds, {c.spread:.2f} points from best to worst."
+        for c in done
+        if c.spread is not None and any(other.spread is None for other in done)
+    ]
+    missing = (
+        f"Not run: {c.reason}." + f" To run it: {c.command}" * bool(c.command)
+        for c in cells
+        if c.value is None
+    )
     return notes + list(dict.fromkeys(missing))
 
 
@@ -55,23 +69,40 @@ def baselines_of(cell: Result, baselines: Sequence[Result]) -> dict[str, float]:
     }
 
 
+def _beside(
+    table: Table, cells: Sequence[Result], store: Store, profile: str | None
+) -> dict[str, list[str]]:
+    "A column for each baseline, and for each table that scores the same rows another way."
+    columns = {}
+    for other in (TABLES[name] for name in table.beside):
+        others = [
+            cell for cell in results({other.name: other}, store, profile) if cell.value is not None
+        ]
+        for name in dict.fromkeys(o.system for o in others if o.setting == "baseline"):
+            scores = (baselines_of(cell, others).get(name) for cell in cells)
+            columns[name] = ["" if score is None else f"{score:.2f}" for score in scores]
+        same = {(o.system, o.setting, o.dataset): f"{o.value:.2f}" for o in others}
+        columns[other.title.partition(":")[0]] = [
+            same.get((c.system, c.setting, c.dataset), "") for c in cells
+        ]
+    return columns
+
+
 def table_sheet(table: Table, store: Store, profile: str | None = None) -> Sheet:
     "One table: published beside measured, and the baselines on the same rows."
-    cells = results({table.name: table}, store, profile)
-    baselines = (
-        [] if table.paper == "ours" else results(select_tables(["baselines"]), store, profile)
+    cells, absent = (
+        results({table.name: table}, store, profile),
+        "" if table.paper == "ours" else "unavailable",
     )
-    beside = [baselines_of(cell, baselines) for cell in cells]
     columns = {
-        "Row": [cell.system if cell.paper == "ours" else cell.setting for cell in cells],
+        "Row": [table.row.format(system=cell.system, setting=cell.setting) for cell in cells],
         "Data": [cell.dataset for cell in cells],
         "Metric": [cell.metric for cell in cells],
-        "Published": ["" if c.published is None else f"{c.published:.2f}" for c in cells],
+        "Published": [absent if c.published is None else f"{c.published:.2f}" for c in cells],
         "Measured": list(map(_measured, cells)),
         "n": [f"{cell.n:,}" if cell.n else "" for cell in cells],
-    }
-    for name in dict.fromkeys(baseline.system for baseline in baselines):
-        columns[name] = [f"{scores[name]:.2f}" if name in scores else "" for scores in beside]
+        "p": ["" if c.p is None else f"{c.p:.3f}" if c.p >= 0.001 else "<0.001" for c in cells],
+    } | _beside(table, cells, store, profile)
     filled = [[name, *column] for name, column in columns.items() if any(column)]
     return Sheet(table.title, list(zip(*filled, strict=True)), _notes(cells))
 

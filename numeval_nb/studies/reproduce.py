@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 from ..data.sources import SOURCES, DataSpec
 from ..scoring.metrics import Estimate
 from .profiles import Planner, Profile
-from .runner import Runner, titles, training_data
-from .specs import BaselineRef, EvaluationSpec
+from .runner import Runner, is_generated, titles, training_data
+from .specs import EvaluationSpec, TrainingSpec
 from .store import Store
 from .tables import Table
 
 # %% ../../nbs/studies/reproduce.ipynb #11eeeb68
 @dataclass(frozen=True)
 class Step:
-    "A named evaluation, for one seed."
+    "A named evaluation, for one seed and fold."
 
     name: str
     seed: int
     spec: EvaluationSpec
-    family: str  # its id with seed 0
+    family: str  # its id with seed 0 and fold 0
 
 
 def plan(tables: dict[str, Table], profile: Profile, runner: Runner) -> list[Step]:
@@ -31,11 +31,17 @@ def plan(tables: dict[str, Table], profile: Profile, runner: Runner) -> list[Ste
     needs = (need for table in tables.values() for cell in table.cells for need in cell.needs)
     names, first = list(filter(profile.has, dict.fromkeys(needs))), Planner(profile, runner.folder)
     families = {name: first.evaluation(name).id for name in names}
-    return [
-        Step(name, seed, replace(first, seed=seed).evaluation(name), families[name])
-        for seed in dict.fromkeys(profile.seeds)
+    steps = (
+        Step(name, seed, replace(first, seed=seed, fold=fold).evaluation(name), families[name])
+        for seed in dict.fromkeys(seed for name in names for seed in profile.seeds_for(name))
         for name in names
-    ]
+        if seed in profile.seeds_for(name)
+        for fold in (profile.msat.folds if profile.msat and name.startswith("msat/") else [0])
+    )
+    unique: dict[tuple[str, str], Step] = {}  # some runs are the same for every seed or fold
+    for step in steps:
+        unique.setdefault((step.name, step.spec.id), step)
+    return list(unique.values())
 
 
 def reproduce(
@@ -50,9 +56,7 @@ def reproduce(
     for step in missing:
         for data in (step.spec.data, *training_data(step.spec)):
             runner.examples(data)
-    made_up = {
-        s.spec.data.task for s in steps if SOURCES[s.spec.data.source].standing == "generated"
-    }
+    made_up = {s.spec.data.task for s in steps if is_generated([s.spec.data])}
     if made_up:
         tasks = ", ".join(sorted(made_up))
         say(
@@ -63,7 +67,8 @@ def reproduce(
         record = runner.evaluate(step.spec)
         runner.store.label(record.id, profile.name, step.name, step.family)
         if step in missing:
-            score = Estimate(**record.metrics["accuracy"])
+            loss = record.metrics.get("loss")
+            score = f"loss {loss['value']:.2f}" if loss else Estimate(**record.metrics["accuracy"])
             place = f"[{missing.index(step) + 1}/{len(missing)}]"
             say(f"{place} {step.name}, seed {step.seed}: {score} of {record.data}")
 
@@ -85,9 +90,8 @@ def _reference_rates() -> dict[tuple[str, str, str], float]:
         record = reference.record(ids[0])
         rates[record.model, "score", name.partition("@")[0]] = record.seconds / record.examples
         for parent in map(reference.record, record.parents):
-            rates[parent.model, "train", parent.spec["config"]["task"]] = (
-                parent.seconds / parent.examples
-            )
+            title = TrainingSpec.model_validate(parent.spec).title
+            rates[parent.model, "train", title] = parent.seconds / parent.examples
     return rates
 
 
@@ -95,11 +99,20 @@ def _pending(steps: list[Step], runner: Runner) -> Iterator[Pending]:
     rates = _reference_rates()
 
     def entry(
-        id: str, run: str, key: tuple[str, str, str], *data: DataSpec, epochs: int = 1
+        id: str,
+        run: str,
+        key: tuple[str, str, str],
+        *data: DataSpec,
+        seen: Callable[[int], int] = int,
     ) -> Pending:
         if not all(SOURCES[part.source].present(part.split, runner.folder) for part in data):
             return Pending(id, run, "; ".join(titles(data)) + " (missing)", None, None)
-        count = epochs * sum(len(runner.examples(part)) for part in data)
+        count = seen(
+            sum(
+                part.rows if part.difficulty and part.rows else len(runner.examples(part))
+                for part in data
+            )
+        )
         minutes = round(count * rates[key] / 60, 1) if key in rates else None
         return Pending(id, run, "; ".join(titles(data)), count, minutes)
 
@@ -108,12 +121,12 @@ def _pending(steps: list[Step], runner: Runner) -> Iterator[Pending]:
             continue
         for spec in step.spec.trainings:
             if not runner.trained(spec):
-                key = spec.model.name, "train", spec.config.task
-                run = f"train {spec.config.task} on {spec.config.form} input, seed {step.seed}"
-                yield entry(spec.id, run, key, *spec.data, epochs=spec.recipe.epochs)
-        ref = step.spec.predictor
-        model = ref.baseline if isinstance(ref, BaselineRef) else ref.model.name
-        key = model, "score", step.name.partition("@")[0]
+                key, run = (
+                    (spec.model.name, "train", spec.title),
+                    f"train {spec.title}, seed {step.seed}",
+                )
+                yield entry(spec.id, run, key, *spec.data, seen=spec.recipe.examples)
+        key = step.spec.model_name, "score", step.name.partition("@")[0]
         yield entry(step.spec.id, f"score {step.name}, seed {step.seed}", key, step.spec.data)
 
 

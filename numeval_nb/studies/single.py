@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core import NumevalError, look_up, validated
-from ..data.tasks import TASKS
+from ..data.tasks import ALL_TASKS
 from ..engine.specs import folder_checksum
 from ..mamet.prompts import ExpertConfig
 from .profiles import Planner, Profile
@@ -28,13 +28,13 @@ def narrowed(
     "`profile` with a system for `tasks` alone, and with any of the values given."
     values = profile.model_dump()
     names = values["system"]["experts"] = list(dict.fromkeys(map(profile.expert_for, tasks)))
-    for entry in (values["experts"][name] for name in names):
+    for entry in (values["experts"][name] for name in names if name in values["experts"]):
         if form:
             entry["config"]["form"] = form
         if epochs and entry["recipe"] is not None:
             entry["recipe"]["epochs"] = epochs
     if rows:
-        values["rows"]["train"] = dict.fromkeys(TASKS, rows)
+        values["rows"]["train"] = dict.fromkeys(ALL_TASKS, rows)
         values["system"]["router_rows"] = min(rows, profile.system.router_rows)
     return validated(Profile, values, "")
 
@@ -46,7 +46,10 @@ def train_system(
     check_free(out)
     system = Planner(profile, runner.folder, seed).system()
     data = {
-        m.config.task: m.checkpoint.training.data if m.checkpoint else () for m in system.members
+        m.config.task: [part for t in m.checkpoint.training.lineage for part in t.data]
+        if m.checkpoint
+        else []
+        for m in system.members
     }
     for parts in data.values():
         for part in parts:
@@ -70,7 +73,7 @@ def evaluate_system(
     planner: Planner, runner: Runner, folder: Path, task: str, split: str, rows: int | None = None
 ) -> Record:
     "Score the system in `folder` on `task`, through its router."
-    (model, members), task = read_system(folder), look_up("task", task, TASKS).name
+    (model, members), task = read_system(folder), look_up("task", task, ALL_TASKS).name
     if all(member.config.task != task for member in members):
         raise NumevalError(f"{folder}: this system has no {task} expert")
     system = FolderRef(model=model.pinned(), path=str(folder), checksum=folder_checksum(folder))

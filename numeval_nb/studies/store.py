@@ -56,10 +56,14 @@ class Scored(BaseModel, frozen=True):
     confidence: float | None = None
     expert: str | None = None
     raw: str | None = None  # the model's own words, where they are not just the answer
+    program: str | None = None
+    right: bool | None = None  # for a number, which need only be close to the gold one
+    loss: float | None = None  # for a text whose masked words were predicted
+    tags: tuple[str, ...] = ()
 
 
 class Label(BaseModel, frozen=True):
-    "What a profile calls a run. Runs of one `family` differ only in their seed."
+    "What a profile calls a run. Runs of one `family` differ only in their seed and fold."
 
     profile: str
     name: str

@@ -86,14 +86,22 @@ def _compare(
     )
 
 # %% ../../../nbs/studies/bench/compare.ipynb #c6d896ee
-_SIZES = {"train": 24, "score": 32, "drop": 16, "routed": 45, "train-x10": 16, "score-x10": 32}
+_SIZES = {
+    "train": 24,
+    "score": 32,
+    "drop": 16,
+    "routed": 45,
+    "train-x10": 16,
+    "score-x10": 32,
+    "msat": 85_000,
+}
 
 
 def _measure(
     name: str, job: Job, rounds: int, rates: list[dict[str, float]]
 ) -> Iterator[Comparison]:
     ours, first = OURS[job.workload], len(rates)
-    if name.endswith("-x10"):
+    if name not in PEERS:
         sides = {"ours": (ours, replace(job, size=10 * job.size)), "a tenth": (ours, job)}
     else:
         sides = {"ours": (ours, job), **{peer: (make, job) for peer, make in PEERS[name].items()}}
@@ -122,18 +130,20 @@ def bench(
     "The benchmark's record: a row for each workload and peer, with the machine and the method."
     names = [look_up("workload", w, {n: n for n in _SIZES}) for w in workloads] or list(_SIZES)
     styles = [look_up("prompt", prompt, {"chat": "chat", "bare": "bare"}) for prompt in prompts]
-    require("bench", "trl", "lm_eval", "datasets")
+    peers = ("trl", "lm_eval") if set(names) & set(PEERS) else ()
+    require("bench", *peers)
     runtime, rows, rates = settle(runtime), list[Comparison](), list[dict[str, float]]()
     job = Job("", 400, profile.model, runtime, data, profile.allow, system=system)
     readers = {"drop": job.drop, "routed": job.stream}  # a missing file should stop us at once
-    texts = [raw_text(example.inputs) for example in job.qnli()]
+    on_model = shape is not None or names != ["msat"]
+    texts = [raw_text(example.inputs) for example in job.qnli()] if on_model else []
     texts += [text for name in names if name in readers for text in readers[name]()]
     with TemporaryDirectory() as scratch:
         if shape:
             say(f"making an untrained model of the shape {shape}")
             model = untrained_model(Path(scratch) / "model", shape=shape, text="\n".join(texts))
             profile = profile.changed(model=model.name)
-        job = replace(job, model=profile.model.pinned())
+        job = replace(job, model=profile.model.pinned() if on_model else profile.model)
         if "routed" in names and system is None:
             job = replace(job, system=Path(scratch) / "system")
             runner = Runner(Store(Path(scratch) / "runs"), data, runtime)
@@ -141,7 +151,7 @@ def bench(
                 narrowed(profile, list(TASKS), epochs=1, rows=80), runner, Path(scratch) / "system"
             )
         for name in names:
-            count = size or _SIZES[name] * (1 if runtime.device == "cpu" else 4)
+            count = size or _SIZES[name] * (1 if runtime.device == "cpu" or name == "msat" else 4)
             for prompt in styles if name in ("train", "score") else styles[:1]:
                 values: dict[str, Any] = {"workload": name.removesuffix("-x10"), "prompt": prompt}
                 say(
@@ -155,8 +165,7 @@ def bench(
         "model": f"untrained, {shape} shape" if shape else profile.model.name,
         "qnli_data": titles([choose_data("qnli", "train", data, profile.allow)])[0],
         "rounds": rounds,
-        "environment": environment("trl", "lm_eval")
-        | runtime.model_dump(include={"device", "precision"}),
+        "environment": environment(*peers) | runtime.model_dump(include={"device", "precision"}),
         "matmul_gflops": {p: round(median(rate[p] for rate in rates) / 1e9) for p in rates[0]},
         "rows": [asdict(row) for row in rows],
     }

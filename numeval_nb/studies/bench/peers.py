@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 from peft import LoraConfig, get_peft_model
@@ -47,9 +47,8 @@ def _trl(job: Job, tuned: bool) -> Side:
         model = get_peft_model(model, lora, autocast_adapter_dtype=False)
         options = {"bf16": False, "activation_checkpointing": False, "logging_strategy": "no"}
         options["train_sampling_strategy"] = "sequential"
-    scratch = TemporaryDirectory()
     arguments = SFTConfig(
-        output_dir=scratch.name,
+        output_dir=gettempdir(),
         per_device_train_batch_size=RECIPE.batch,
         num_train_epochs=1,
         max_steps=1,
@@ -70,13 +69,14 @@ def _trl(job: Job, tuned: bool) -> Side:
 
     def run() -> list[str]:
         trainer.optimizer = trainer.lr_scheduler = None  # start afresh, as our side does
-        trainer.train()
+        with TemporaryDirectory() as trainer.args.output_dir:
+            trainer.train()
         return [""] * len(completions)
 
     run()
     trainer.args.max_steps = -1
     note = "no checkpointing, no casts, batches of like length" if tuned else "4-bit weights"
-    return Side(run, note, kept=[scratch])
+    return Side(run, note)
 
 # %% ../../../nbs/studies/bench/peers.ipynb #3d93d13f
 def _harness(job: Job, work: Callable[[Any, slice], list[str]], sample: slice) -> Side:

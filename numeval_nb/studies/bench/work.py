@@ -6,16 +6,17 @@ __all__ = ['RECIPE', 'NEW_TOKENS', 'STOP', 'OURS', 'Job', 'Side', 'needed_operat
 # %% ../../../nbs/studies/bench/work.ipynb #5a998c21
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor, nn
 
 from ...core import Example, inputs_of
 from ...data.downloads import FILES
 from ...data.files import read_rows
+from ...data.msat import generate_msat, item_lines
 from ...data.sources import Standing, choose_data
 from ...data.tasks import TASKS, raw_text
 from ...engine.model import LocalModel
@@ -85,7 +86,6 @@ class Side:
     run: Callable[[], list[str]]
     note: str = ""
     operations: Callable[[], float] | None = None  # those that the last run's result needed
-    kept: list[Any] = field(default_factory=list)
 
 # %% ../../../nbs/studies/bench/work.ipynb #a9232f0c
 def needed_operations(lm: LocalModel, batch: Sequence[Continuation], training: bool) -> float:
@@ -162,7 +162,15 @@ def routed(job: Job) -> Side:
     return Side(lambda: [f"{answer.expert}: {answer.answer}" for answer in system.ask(texts)], note)
 
 
+def _msat(job: Job) -> Side:
+    def run() -> list[str]:
+        return [""] * (sum(1 for _ in item_lines(generate_msat(job.size), "csv")) - 1)
+
+    return Side(run, "one core")
+
+
 OURS: dict[str, Callable[[Job], Side]] = {
+    "msat": _msat,
     "train": _train,
     "score": _score,
     "drop": _drop,

@@ -91,7 +91,7 @@ _SIZES = {
     "score": 32,
     "drop": 16,
     "routed": 45,
-    "train-x10": 16,
+    "train-x10": 24,
     "score-x10": 32,
     "msat": 85_000,
 }

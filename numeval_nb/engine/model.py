@@ -30,7 +30,7 @@ from .tokens import Encoder, Prompt
 from .tree import Continuation, Tokens, Tree, shared_length
 
 _T = TypeVar("_T")
-_PIECE = 640  # distinct tokens; smaller pieces lose speed, and larger ones only cost memory
+_PIECE = 576  # distinct tokens; smaller pieces lose speed, and larger ones only cost memory
 
 # %% ../../nbs/engine/model.ipynb #4cda3c99
 class LanguageModel(Protocol):

@@ -40,5 +40,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.developer: settings.ini setup.py | $(BIN)/python
-	$(BIN)/pip install --quiet $(PINS) --editable ".[book,bench,dev]"
+	$(BIN)/pip install --quiet $(PINS) --editable ".[book,bench,cluster,dev]"
 	@touch $@ .venv/.user

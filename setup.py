@@ -19,17 +19,19 @@ setup(
     author=settings["author"],
     license="Apache-2.0",
     python_requires=f">={settings['min_python']}",
-    packages=[*find_packages(include=["numeval_nb*"]), "numeval_nb.results"],
-    package_dir={"numeval_nb.results": "book/results"},
+    packages=[*find_packages(include=["numeval_nb*"]), "numeval_nb.results", "numeval_nb.chapters"],
+    package_dir={"numeval_nb.results": "book/results", "numeval_nb.chapters": "book/chapters"},
     package_data={
         "numeval_nb": ["py.typed"],
         "numeval_nb.data": ["*.toml"],
         "numeval_nb.studies": ["*.csv", "profiles/*.toml"],
+        "numeval_nb.chapters": ["*.ipynb"],
         "numeval_nb.results": ["*/*.json", "*/*.jsonl.gz"],
     },
     install_requires=settings["requirements"].split(),
     extras_require={
-        extra: settings[f"{extra}_requirements"].split() for extra in ("book", "bench", "dev")
+        extra: settings[f"{extra}_requirements"].split()
+        for extra in ("book", "bench", "cluster", "ner", "dev")
     },
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

@@ -4,13 +4,16 @@ parts:
   - caption: Results
     chapters:
       - file: chapters/mamet
+      - file: chapters/msat
       - file: chapters/speed
   - caption: Manual
     chapters:
       - file: manual/commands
       - file: manual/numerals
+      - file: manual/programs
       - file: manual/data
       - file: manual/runs
+      - file: manual/cluster
       - file: manual/api
   - caption: Source
     chapters:
@@ -22,6 +25,7 @@ parts:
           - glob: library/scoring/*
           - glob: library/engine/*
           - glob: library/mamet/*
+          - glob: library/msat/*
           - file: library/system
           - glob: library/studies/*
           - glob: library/studies/bench/*

@@ -7,11 +7,15 @@ __all__ = ['main']
 import json
 import os
 import re
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from fractions import Fraction
+from functools import partial
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +39,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_data = typer.Typer(help="List and download the benchmark files.")
+_data = typer.Typer(help="List, download and import the benchmark files.")
 _app.add_typer(_data, name="data")
 _msat = typer.Typer(help="Generate MsAT items, and run programs and equations.")
 _app.add_typer(_msat, name="msat")
@@ -58,6 +62,9 @@ _Row = Annotated[str | None, Option(help="Only the rows that hold this text.")]
 _Rows = Annotated[int | None, Option(min=1, help="Use a fixed sample of this many rows.")]
 _Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 _Precision = Annotated[str, Option(help="auto, fp32 or bf16.")]
+_SaveEvery = Annotated[
+    float, Option(min=0, help="Seconds of training between the points it resumes from.")
+]
 _Plain = Annotated[bool, Option("--plain", help="Take the plain path, not the tuned one.")]
 
 # %% ../nbs/cli.ipynb #d461352a
@@ -94,12 +101,27 @@ def _runtime(device: str, precision: str, plain: bool = False) -> "Runtime":
     return validated(Runtime, values, "")
 
 
-def _runner(runs: Path, data: Path | None, runtime: "Runtime") -> "Runner":
+def _runner(runs: Path, data: Path | None, runtime: "Runtime", save_every: float = 120) -> "Runner":
     from numeval_nb.data.downloads import data_folder
     from numeval_nb.studies.runner import Runner
     from numeval_nb.studies.store import Store
 
-    return Runner(Store(runs), data_folder(data), runtime)
+    return Runner(Store(runs), data_folder(data), runtime, save_every=save_every)
+
+
+@contextmanager
+def _leading(runner: "Runner") -> Iterator[None]:
+    "Under `accelerate launch` the first process runs the command; the others only help it train."
+    from numeval_nb.engine.team import TEAM
+
+    TEAM.join()
+    if TEAM.rank:
+        runner.follow()
+        raise typer.Exit
+    try:
+        yield
+    finally:
+        TEAM.announce("")
 
 # %% ../nbs/cli.ipynb #bf1ef091
 @_app.command("find", context_settings=_TAKES_TEXT)
@@ -167,20 +189,56 @@ def _fetch(
     mirror: Annotated[
         str | None, Option(envvar="NUMEVAL_MIRROR", help="A server with a copy of a data folder.")
     ] = None,
+    profile: Annotated[
+        str | None, Option(help="Fetch this profile's models too, for offline nodes.")
+    ] = None,
+    model: _Model = None,
+    encoder: _Encoder = None,
     as_json: _Json = False,
 ) -> None:
     "Download pinned files and check their hashes. An interrupted download resumes."
     from numeval_nb.data.downloads import FILES, data_folder, fetch
+    from numeval_nb.engine.hub import fetch_model
+    from numeval_nb.studies.profiles import load_profile
 
-    chosen = [look_up("file", name, FILES) for name in names or ()]
+    if (model or encoder) and not profile:
+        raise NumevalError(
+            "--model and --encoder change a profile's models; name one with --profile"
+        )
+    folder, chosen = data_folder(data), [look_up("file", name, FILES) for name in names or ()]
+    models = load_profile(profile).changed(model=model, encoder=encoder).models if profile else []
+    jobs = [
+        partial(fetch, file, folder, mirror)
+        for file in chosen or FILES.values()
+        if chosen or file.checksum
+    ]
     paths, errors = [], []
-    for file in chosen or [file for file in FILES.values() if file.checksum]:
+    for job in [*jobs, *(partial(fetch_model, spec) for spec in models)]:
         try:
-            paths.append(str(fetch(file, data_folder(data), mirror)))
+            paths.append(str(job()))
         except NumevalError as error:
-            errors.append(error)  # the other files are still worth having
+            errors.append(error)  # the others are still worth having
     if errors:
         raise NumevalError(f"{len(errors)} of {len(errors) + len(paths)} files failed; {errors[0]}")
+    _report(as_json, paths, "\n".join(paths))
+    for file in FILES.values():
+        if not (chosen or file.find(folder)):
+            _say(
+                f"Get {Path(file.path).name} from {file.url}, then run `numeval data import` on it."
+            )
+
+
+@_data.command("import")
+def _import(
+    sources: Annotated[list[Path], Argument(help="Files, folders, or zip or tar archives.")],
+    data: _Data = None,
+    as_json: _Json = False,
+) -> None:
+    "Put benchmark files that you fetched by hand where they belong."
+    from numeval_nb.data.downloads import data_folder
+    from numeval_nb.data.importing import import_files
+
+    paths = [str(path) for source in sources for path in import_files(source, data_folder(data))]
     _report(as_json, paths, "\n".join(paths))
 
 # %% ../nbs/cli.ipynb #d8961454
@@ -264,6 +322,7 @@ def _train(
     device: _Device = "auto",
     precision: _Precision = "auto",
     plain: _Plain = False,
+    save_every: _SaveEvery = 120,
     as_json: _Json = False,
 ) -> None:
     "Train experts and their router, and write a system folder."
@@ -273,9 +332,9 @@ def _train(
     chosen = narrowed(
         load_profile(profile).changed(model=model, encoder=encoder), tasks, form, epochs, rows
     )
-    learnt = train_system(
-        chosen, _runner(runs, data, _runtime(device, precision, plain)), out, seed
-    )
+    runner = _runner(runs, data, _runtime(device, precision, plain), save_every)
+    with _leading(runner):
+        learnt = train_system(chosen, runner, out, seed)
     lines = [
         f"{task}: {'; '.join(titles) or 'the untuned model'}" for task, titles in learnt.items()
     ]
@@ -392,12 +451,30 @@ def _reproduce(
     device: _Device = "auto",
     precision: _Precision = "auto",
     plain: _Plain = False,
+    save_every: _SaveEvery = 120,
+    workers: Annotated[
+        int | None, Option(min=1, help="Local workers, one for each GPU; or Slurm jobs.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="The address of a dask scheduler to join.")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Start the workers as Slurm jobs.")] = False,
+    sbatch: Annotated[
+        list[str] | None, Option(help="An option for those jobs: --sbatch=--partition=gpu")
+    ] = None,
+    interface: Annotated[
+        str | None, Option(help="The network interface to listen on. [default: loopback]")
+    ] = None,
     as_json: _Json = False,
 ) -> None:
     "Do the runs that the tables lack, then print the tables."
-    from numeval_nb.studies import reproduce
+    from numeval_nb.engine.team import TEAM
+    from numeval_nb.studies import dry_run as planned
+    from numeval_nb.studies.cluster import Cluster
     from numeval_nb.studies.profiles import load_profile
     from numeval_nb.studies.report import render_tables
+    from numeval_nb.studies.reproduce import RunsFailed, reproduce
+    from numeval_nb.studies.schedule import in_turn
     from numeval_nb.studies.tables import select_tables
 
     selected, chosen = select_tables(tables or (), row), load_profile(profile)
@@ -405,13 +482,30 @@ def _reproduce(
     chosen = chosen.changed(
         model=model, encoder=encoder, seeds=seeds.split(",") if seeds else None, allow=allow
     )
-    runner = _runner(runs, data, _runtime(device, precision, plain))
+    runner = _runner(runs, data, _runtime(device, precision, plain), save_every)
+    options = workers, scheduler, slurm, interface, tuple(sbatch or ())
+    cluster = Cluster(*options) if any(options) else None
     if dry_run:
-        rows = [asdict(run) for run in reproduce.dry_run(selected, chosen, runner)]
-        _report(as_json, rows, _grid(rows, "nothing to run"))
+        pending = planned.dry_run(selected, chosen, runner)
+        text = (
+            planned.dry_run_sheet(pending, runner).render()
+            if pending and not as_json
+            else "nothing to run"
+        )
+        script = f"\n\nEach Slurm job:\n{cluster.job_script(device)}" if cluster and slurm else ""
+        _report(as_json, list(map(asdict, pending)), text + script)
         return
-    reproduce.reproduce(selected, chosen, runner, _say)
+    failure = None
+    with _leading(runner):
+        if cluster and TEAM.size > 1:
+            raise NumevalError("use either `accelerate launch` or a cluster, not both")
+        try:
+            reproduce(selected, chosen, runner, _say, cluster or in_turn)
+        except RunsFailed as error:
+            failure = error
     print(render_tables(selected, runner.store, "json" if as_json else "text", chosen.name))
+    if failure:
+        raise failure
 
 
 @_app.command("tables")
@@ -471,6 +565,20 @@ def _book(
     _report(as_json, {"book": page}, f"The book is at {page}")
 
 
+@_app.command("chapters")
+def _chapters(
+    name: Annotated[str | None, Argument(help="Such as mamet. [default: all]")] = None,
+    as_json: _Json = False,
+) -> None:
+    "Print where the chapters' notebooks are installed, for papermill."
+    found = {
+        p.stem: str(p)
+        for p in sorted(Path(str(resources.files("numeval_nb.chapters"))).glob("*.ipynb"))
+    }
+    paths = [look_up("chapter", name, found)] if name else list(found.values())
+    _report(as_json, paths, "\n".join(paths))
+
+
 @_app.command("bench")
 def _bench(
     workloads: Annotated[
@@ -520,15 +628,33 @@ def _bench(
         out.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 # %% ../nbs/cli.ipynb #a1b4604d
+def _run_app(arguments: list[str]) -> int:
+    terminated: list[int] = []
+
+    def terminate(number: int, frame: object) -> None:
+        terminated.append(number)
+        raise KeyboardInterrupt
+
+    in_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, terminate) if in_main else None
+    try:
+        status = int(_app(arguments, prog_name="numeval", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    finally:
+        if in_main:
+            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+    if status == 130 and arguments[0] in ("reproduce", "train", "eval"):
+        _say("numeval: stopped; run the same command to go on")
+    return 143 if terminated else status
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     "Run the command line, and return its exit status."
-    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        return int(_app(given, prog_name="numeval", standalone_mode=False) or 0)
+        return _run_app(list(sys.argv[1:] if arguments is None else arguments) or ["--help"])
     except BrokenPipeError:
         return 0
-    except (KeyboardInterrupt, typer.Abort):
-        return 130
     except typer.TyperException as error:
         message = error.format_message()
     except NumevalError as error:

@@ -35,9 +35,7 @@ def look_up(kind: str, name: str, known: Mapping[str, _T]) -> _T:
 def require(extra: str, *modules: str) -> None:
     "Stop, with the command that installs `extra`, unless its `modules` are there."
     if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
-        raise NumevalError(
-            f'{missing[0]} is not installed; in a clone, run: pip install ".[{extra}]"'
-        )
+        raise NumevalError(f'{missing[0]} is not installed; run: pip install "numeval_nb[{extra}]"')
 
 # %% ../nbs/core.ipynb #76d6dc7b
 _Model = TypeVar("_Model", bound="BaseModel")
@@ -113,6 +111,7 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn
         initial=done,
         unit=unit,
         delay=3,
+        leave=None,  # a bar within another is cleared
         smoothing=0.05,
         dynamic_ncols=True,
         mininterval=0.5 if sys.stderr.isatty() else 20,

@@ -38,7 +38,7 @@ class Base(Protocol):
 
 
 class Method(Protocol):
-    "How to train and load one kind of expert. `lm` is what `base` gave, and `name` is unique on it."
+    "How to train and load one kind of expert. `base` gives `lm`, and `name` is unique on it."
 
     def base(self, spec: ModelSpec, runtime: Runtime | None) -> Base:
         "The model that such experts are built on."
@@ -171,7 +171,7 @@ def _unchanged(spec: ModelSpec) -> ModelSpec:
 
 
 class System:
-    "Experts behind a router, on the model `lm` unless they name their own. A lone one needs no router."
+    "Experts behind a router, on `lm` unless they name another model. One alone needs no router."
 
     def __init__(self, lm: Any, members: Sequence[Member]) -> None:
         self.lm, self._experts = lm, dict[str, Predictor]()

@@ -17,7 +17,9 @@ TINY_PROFILE = """
 allow = "generated"
 model = {{ name = "{model}" }}
 recipe = {{ rate = 5e-3, warmup = 5, batch = 16 }}
-rows = {{ train = {{ qp = 640, qnli = 64 }}, test = {{ qp = 40, qnli = 30, qqa = 20, mwp = 40 }}, dev = {{ mwp = 30 }} }}
+rows.train = {{ qp = 640, qnli = 64 }}
+rows.dev = {{ mwp = 30 }}
+rows.test = {{ qp = 40, qnli = 30, qqa = 20, mwp = 40 }}
 repeat = ["msat/reasoner/0/svamp"]
 
 [experts]
@@ -34,7 +36,9 @@ router_rows = 300
 model = {{ name = "{encoder}", quantization = "none" }}
 items = 64
 recipe = {{ rate = 4e-3, warmup = 5, batch = 8 }}
-forgetting = {{ model = {{ name = "{encoder}" }}, config = {{ kind = "reasoner" }}, recipe = {{ steps = 3 }} }}
+forgetting.model = {{ name = "{encoder}", quantization = "none" }}
+forgetting.config = {{ kind = "reasoner" }}
+forgetting.recipe = {{ steps = 3 }}
 
 [msat.backbones.reasoner]
 config = {{ loss = "softmax", width = 32 }}

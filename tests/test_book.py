@@ -8,6 +8,7 @@ import pytest
 
 from numeval_nb import NumevalError
 from numeval_nb.studies.book import build_book, execute_chapter
+from numeval_nb.studies.parameters import Parameters
 
 
 def test_every_chapter_keeps_its_parameters_through_cleaning(root, tmp_path):
@@ -29,6 +30,51 @@ def test_an_injected_folder_shows_beside_the_reference(root, trained, tmp_path):
     shown = out.read_text()
     assert (
         "our reference records" in shown and "Your runs" in shown and "on generated data" in shown
+    )
+
+
+@pytest.mark.parametrize("chapter", ["mamet", "msat", "speed"])
+def test_plain_papermill_refuses_a_misspelt_parameter(chapter, root, tiny_profile, tmp_path):
+    papermill, notebook = (
+        Path(sys.executable).with_name("papermill"),
+        root / f"book/chapters/{chapter}.ipynb",
+    )
+    command = [papermill, notebook, "out.ipynb", "-p", "profile", tiny_profile, "-p", "sede", "1"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "there is no parameter 'sede'" in done.stderr
+    assert not (tmp_path / "runs").exists()
+
+
+def test_parameters_reach_the_runs(tiny_profile, models, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        "numeval_nb.studies.parameters.reproduce", lambda *given: calls.append(given)
+    )
+    monkeypatch.setattr(
+        "numeval_nb.studies.bench.compare.bench", lambda *a, **k: calls.append(a) or {}
+    )
+    other = models["qwen2"].name
+    values = {
+        "profile": str(tiny_profile),
+        "model": other,
+        "seed": 4,
+        "data": "d",
+        "runs": str(tmp_path),
+    }
+    for given in (Parameters.of(values | {"run": False}), Parameters.of({"runs": str(tmp_path)})):
+        given.reproduce("mamet")
+        given.benchmark()
+    assert calls == []
+    given = Parameters.of(values)
+    given.reproduce("msat")
+    given.benchmark()
+    given.benchmark()
+    (tables, profile, runner, _), benchmark = calls
+    assert "msat-gain" in tables and (profile.msat.model.name, profile.seeds) == (other, (4,))
+    assert (runner.folder, runner.store.folder, benchmark[1].model.name) == (
+        Path("d"),
+        tmp_path,
+        other,
     )
 
 

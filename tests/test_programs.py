@@ -53,8 +53,10 @@ def by_python(node, names):
     [
         POSTER,
         POSTER.replace(". ", ".").removesuffix("."),
-        "N_0 = 15. N_1 = 3. C_0 = N_0 - N_1.\r\nN_2 = 2. C_1 = C_0 * N_2.\r\nN_3 = 8. Ans = C_1 + N_3.\r\n",
-        "NUM0 = 1 5 <SEP> NUM1 = 3 <SEP> m_1 = NUM0 - NUM1 <SEP> m_2 = m_1 * 2 <SEP> RES_ = m_2 + 8",
+        "N_0 = 15. N_1 = 3. C_0 = N_0 - N_1.\r\n"
+        "N_2 = 2. C_1 = C_0 * N_2.\r\nN_3 = 8. Ans = C_1 + N_3.\r\n",
+        "NUM0 = 1 5 <SEP> NUM1 = 3 <SEP> m_1 = NUM0 - NUM1 <SEP> "
+        "m_2 = m_1 * 2 <SEP> RES_ = m_2 + 8",
         "a = 1.5; ans = (a * 10 - 3) * 2 + 8",
     ],
 )
@@ -188,7 +190,8 @@ def test_the_commands_generate_and_run(numeval, tmp_path):
 
 
 def test_the_text_functions_do_not_import_torch():
-    script = "import sys, numeval_nb as n; n.run_program(next(n.generate_msat()).program); sys.exit('torch' in sys.modules)"
+    script = "import sys, numeval_nb as n; n.run_program(next(n.generate_msat()).program)\n"
+    script += "sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

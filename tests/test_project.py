@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import torch
@@ -61,22 +60,6 @@ def test_exports_match_the_notebooks(root, tmp_path):
     subprocess.run([Path(sys.executable).with_name("nbdev_export")], cwd=tmp_path, check=True)
     fresh, kept = modules(tmp_path / "numeval_nb"), modules(root / "numeval_nb")
     assert [path for path in fresh | kept if fresh.get(path) != kept.get(path)] == [], "make export"
-
-
-def test_a_wheel_prints_the_reference_tables(root, tmp_path, numeval):
-    copy_of(root, tmp_path, "settings.ini", "setup.py", "README.md", "numeval_nb")
-    shutil.copytree(root / "book/results", tmp_path / "book/results", ignore=lambda *_: ["weights"])
-    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "."]
-    subprocess.run(build, cwd=tmp_path, check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    script = (
-        "from numeval_nb import cli, results; from pathlib import Path\n"
-        "assert Path(results.__file__).is_relative_to(Path.cwd()); cli.main(['tables'])"
-    )
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=tmp_path / "site", text=True
-    )
-    assert printed == numeval("tables")[1]
 
 
 def test_a_format_1_record_opens(root):

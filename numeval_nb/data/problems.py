@@ -33,9 +33,7 @@ def _ordinary(question: str) -> str:
     return re.sub(r"(?:^|(?<=[.?!] ))[a-z]", lambda letter: letter[0].upper(), text)
 
 
-def problem(
-    id: str, question: str, numbers: Sequence[Decimal] | Sequence[int], equation: str
-) -> Example:
+def problem(id: str, question: str, numbers: Sequence[Decimal | int], equation: str) -> Example:
     "The example for a `question` with placeholders, its `numbers` and its prefix `equation`."
     gold = evaluate(read_prefix(equation), by_position(numbers))
     text, *rest = _SLOT.split(_ordinary(question))
@@ -97,7 +95,7 @@ def check_equations(path: Path) -> list[Checked]:
 
 
 def read_problems(path: Path, prefix: str) -> list[Example]:
-    "The problems in a file of the authors' layout. An equation that misses its answer is an error."
+    "The problems in a file of the authors' layout. Each equation must give its answer."
     examples = []
     for n, row in enumerate(read_rows(path, ["question", "numbers", "equation", "answer"])):
         if not (check := _checked(row)).agrees:

@@ -97,7 +97,7 @@ class LocalModel:
             return -self._answer_scores(batch).mean()
 
     def pieces(self, batch: Sequence[Continuation]) -> list[Sequence[Continuation]]:
-        "`batch` in parts to train on in turn. A CPU reports no shortage of memory, so we cap a part."
+        "`batch` in parts to train on in turn. A CPU reports no shortage, so we cap their size."
         size = len(Tree([item.context for item in batch]).tokens)
         if self.runtime.device != "cpu" or size <= _PIECE or len(batch) == 1:
             return [batch]

@@ -24,7 +24,7 @@ def masked_word_losses(
     inputs: Mapping[str, Inputs],
     trained: tuple[SolverConfig, Path] | None = None,
 ) -> list[float]:
-    "Each text's mean loss, in nats, on 15% of its tokens: before training, or as `trained` left it."
+    "Each text's mean loss in nats on 15% of its tokens: before training, or as `trained` left it."
     model, names = base.load(head=True), list(inputs)
     if trained:
         Solver(base, trained[0], encoder=model.base_model).load(trained[1])

@@ -129,7 +129,7 @@ def read_infix(text: str) -> Program:
     return enclosed("")
 
 
-def by_position(numbers: Sequence[Decimal] | Sequence[int]) -> dict[str, Fraction]:
+def by_position(numbers: Sequence[Decimal | int]) -> dict[str, Fraction]:
     "A text's `numbers` under the names that equations give them."
     return {f"number{n}": Fraction(value) for n, value in enumerate(numbers)}
 
@@ -171,7 +171,7 @@ def run_program(source: str) -> Fraction:
     return result
 
 # %% ../../nbs/numerals/programs.ipynb #3de2e7b2
-def statements_of(equation: Program, numbers: Sequence[Decimal] | Sequence[int]) -> list[Statement]:
+def statements_of(equation: Program, numbers: Sequence[Decimal | int]) -> list[Statement]:
     "`equation` over a text's `numbers`, one step to a statement, with the poster's names."
     values = {f"number{n}": Decimal(value) for n, value in enumerate(numbers)}
     statements, counts = list[Statement](), {"N": 0, "C": 0}
@@ -182,7 +182,11 @@ def statements_of(equation: Program, numbers: Sequence[Decimal] | Sequence[int])
         return statements[-1][0]
 
     def copied(program: Program) -> Program:
-        return named("N", values[program]) if program in values else program
+        return (
+            named("N", values[program])
+            if isinstance(program, str) and program in values
+            else program
+        )
 
     def flat(program: Program) -> Program:
         if not isinstance(program, Step):

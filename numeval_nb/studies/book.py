@@ -8,13 +8,14 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core import NumevalError, require
 
 # %% ../../nbs/studies/book.ipynb #28e0315e
-def execute_chapter(chapter: Path, out: Path, parameters: dict[str, str]) -> None:
+def execute_chapter(chapter: Path, out: Path, parameters: Mapping[str, object]) -> None:
     "Run `chapter` with papermill, which on its own would only warn of a misspelt parameter."
     import papermill
 
@@ -27,7 +28,7 @@ def execute_chapter(chapter: Path, out: Path, parameters: dict[str, str]) -> Non
         papermill.execute_notebook(
             chapter,
             out,
-            parameters,
+            dict(parameters),
             kernel_name="python3",
             progress_bar=False,
             extra_arguments=["--log-level=ERROR"],  # or the kernel warns of its loopback socket
@@ -76,10 +77,16 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         raise NumevalError(f"{source}: no book here; run this in a clone, or name it with --source")
     if runs and not runs.is_dir():
         raise NumevalError(f"{runs}: no such folder of runs")
-    parameters = {"runs": str(runs.resolve()) if runs else "", "profile": profile or ""}
+    parameters = {
+        "runs": str(runs.resolve()) if runs else "",
+        "profile": profile or "",
+        "run": False,
+    }
     with TemporaryDirectory() as scratch:
         copy, library = Path(scratch) / "book", source.resolve().parent / "nbs"
-        shutil.copytree(source, copy, ignore=shutil.ignore_patterns("_build", "_vendor", "results"))
+        shutil.copytree(
+            source, copy, ignore=shutil.ignore_patterns("_build", "_vendor", "results", "__*")
+        )
         for chapter in sorted((copy / "chapters").glob("*.ipynb")):
             execute_chapter(source / "chapters" / chapter.name, chapter, parameters)
             _as_page(chapter, chapter)

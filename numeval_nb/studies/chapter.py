@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from .bench.report import bench_sheet, benchmarks_in
 from .formats import Sheet
 from .report import baselines_of, table_sheet
 from .store import Record, Store
@@ -20,6 +21,10 @@ class Sheets(list[Sheet]):
 
     def _repr_html_(self) -> str:
         return "".join(sheet.render("html") for sheet in self)
+
+    def _repr_markdown_(self) -> str:
+        "What Quarto takes for a PDF."
+        return "\n\n".join(sheet.render("markdown") for sheet in self)
 
 
 def _solver_row(record: Record) -> list[str]:
@@ -52,7 +57,7 @@ def _training_row(record: Record) -> list[str]:
 class Chapter:
     "The reference records, and those that `profile` made in the folder `runs` if one is named."
 
-    def __init__(self, runs: str = "", profile: str = "") -> None:
+    def __init__(self, runs: str | None = "", profile: str | None = "") -> None:
         self._shown: list[tuple[str, Store, str | None]] = [("", Store(), None)]
         if runs:
             self._shown.append(("Your runs. ", Store(runs), profile or None))
@@ -67,6 +72,15 @@ class Chapter:
         "The table called `name`, or its rows that hold `row`."
         (table,) = select_tables([name], row).values()
         return self._each(lambda store, profile: table_sheet(table, store, profile))
+
+    def benchmarks(self) -> Sheets:
+        "The benchmark's records."
+        sheets = (
+            (whose, bench_sheet(record))
+            for whose, store, _ in self._shown
+            for record in benchmarks_in(store)
+        )
+        return Sheets(Sheet(whose + s.title, s.rows, s.notes) for whose, s in sheets)
 
     def verdicts(self, paper: str) -> Sheets:
         "The verdicts on the claims of `paper`."

@@ -87,7 +87,7 @@ class MsatEntry(BaseModel, frozen=True, extra="forbid"):
 # %% ../../nbs/studies/msat_plan.ipynb #9332f090
 @dataclass(frozen=True)
 class MsatPlan:
-    "The specs of `entry` for one seed and fold. `data` gives a source's split, of at most some rows."
+    "The specs of `entry` for one seed and fold. `data` takes a source, a split and most rows."
 
     entry: MsatEntry
     data: Callable[[str, str, int | None], DataSpec]

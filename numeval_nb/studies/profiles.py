@@ -5,7 +5,7 @@ __all__ = ['PROFILES', 'ExpertEntry', 'Profile', 'load_profile', 'Planner']
 
 # %% ../../nbs/studies/profiles.ipynb #bd583f0b
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -94,6 +94,23 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
             given.setdefault("repeat", ())
         return validated(Profile, self.model_dump() | given, "options")
 
+    @property
+    def models(self) -> list[ModelSpec]:
+        "Every pre-trained model that this profile names."
+        sections = [self, self.msat, self.msat and self.msat.forgetting]
+        return list(dict.fromkeys(section.model for section in sections if section))
+
+    def with_models(self, change: Callable[[ModelSpec], ModelSpec]) -> "Profile":
+        "This profile with `change` applied to each of its models."
+
+        def changed(section: Any, **more: Any) -> Any:
+            return section and section.model_copy(update={"model": change(section.model), **more})
+
+        profile: Profile = changed(
+            self, msat=self.msat and changed(self.msat, forgetting=changed(self.msat.forgetting))
+        )
+        return profile
+
     def expert_for(self, task: str) -> str:
         "The name of the expert that a system gets for `task`."
         by_task = {self._task_of(name): name for name in self.system.experts}
@@ -146,11 +163,12 @@ class Planner:
     folder: Path
     seed: int = 0
     fold: int = 0
+    strict: bool = True  # whether a file with no pinned checksum must be there
 
     def data(self, task: str, split: str, rows: int | None = None) -> DataSpec:
         "`rows` rows of a split, or as many as the profile says."
         rows = rows or self.profile.rows.get(split, {}).get(task)
-        return choose_data(task, split, self.folder, self.profile.allow, rows)
+        return choose_data(task, split, self.folder, self.profile.allow, rows, self.strict)
 
     def _msat(self) -> MsatPlan:
         def data(source: str, split: str, rows: int | None) -> DataSpec:

@@ -39,14 +39,16 @@ def _notes(cells: Sequence[Result]) -> list[str]:
         )
         learnt = _listed(title for cell in done for title in cell.trained_on or ())
         notes.append(
-            f"Measured: {unit.replace('; ', ' or ')}, with a 95% interval, from {whose} of the {done[0].profile} "
-            f"profile ({' or '.join(map(str, counts))} seed{'s' * (counts[-1] > 1)}). "
+            f"Measured: {unit.replace('; ', ' or ')}, with a 95% interval, "
+            f"from {whose} of the {done[0].profile} profile "
+            f"({' or '.join(map(str, counts))} seed{'s' * (counts[-1] > 1)}). "
             f"Model: {_listed(cell.model for cell in done)}. "
             + (f"Trained on: {learnt}. " if learnt else "")
             + f"Scored on: {_listed(part for c in done for part in (c.data or '').split('; '))}."
         )
     notes += [
-        f"{c.system}, {c.setting}, on {c.dataset} is the mean of {c.seeds} seeds, {c.spread:.2f} points from best to worst."
+        f"{c.system}, {c.setting}, on {c.dataset} is the mean of {c.seeds} seeds, "
+        f"{c.spread:.2f} points from best to worst."
         for c in done
         if c.spread is not None and any(other.spread is None for other in done)
     ]

@@ -5,7 +5,8 @@ __all__ = ['training_data', 'titles', 'is_generated', 'Runner']
 
 # %% ../../nbs/studies/runner.ipynb #0451f695
 import gc
-import time
+import json
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,9 +16,11 @@ from ..core import Example, Predictor, inputs_of
 from ..data.sources import SOURCES, DataSpec
 from ..data.tasks import bare_text, raw_text
 from ..engine.specs import ModelSpec, Runtime
+from ..engine.team import TEAM
 from ..scoring.baselines import BASELINES
 from .environment import environment
 from .marking import mark, summarise
+from .parts import in_parts
 from numeval_nb.studies.specs import (
     BaselineRef,
     BestRef,
@@ -49,6 +52,9 @@ def is_generated(data: Sequence[DataSpec]) -> bool:
     return any(SOURCES[part.source].standing == "generated" for part in data)
 
 # %% ../../nbs/studies/runner.ipynb #c34a990b
+_Marker = Callable[[Sequence[Example]], list[Scored]]
+
+
 @dataclass
 class Runner:
     "Does runs into `store`, on the benchmark files in `folder`."
@@ -57,6 +63,8 @@ class Runner:
     folder: Path
     runtime: Runtime = field(default_factory=Runtime)
     _examples: dict[DataSpec, list[Example]] = field(default_factory=dict)
+    save_every: float = 120  # seconds of training between the points that it can resume from
+    part: int = 500  # examples in each part of an evaluation
 
     def examples(self, data: DataSpec) -> list[Example]:
         "The examples of `data`, read once."
@@ -74,14 +82,15 @@ class Runner:
             spec=spec.model_dump(mode="json"),
             environment=environment() | (lm.describe() if lm else {}),
             finished=now(),
-            tokens=lm.tokens_seen if lm else 0,
             **rest,
         )
 
     def trained(self, spec: TrainingSpec) -> bool:
         "Whether the training's weights are in the store."
         epochs = range(1, spec.recipe.epochs + 1)
-        return all(self.store.weights(spec.id, epoch).is_dir() for epoch in epochs)
+        return self.store.has(spec.id) and all(
+            self.store.weights(spec.id, epoch).is_dir() for epoch in epochs
+        )
 
     def _lessons(self, spec: TrainingSpec) -> list[Example]:
         if not spec.config.routes:
@@ -92,40 +101,53 @@ class Runner:
             for example in self.examples(data)
         ]
 
-    def train(self, spec: TrainingSpec) -> None:
-        "Make sure that the training's weights are in the store."
+    def _fit(self, spec: TrainingSpec, weights: Path) -> Record:
         from numeval_nb.engine.training import train
 
+        parent, config = spec.parent, spec.config
+        start = self.store.weights(parent.training.id, parent.epoch) if parent else None
+        examples, lm = self._lessons(spec), self._model(spec.model, config.kind)
+        trainable = METHODS[config.kind]().build(
+            lm, config.task, config, spec.recipe, examples, start
+        )
+        log = train(
+            trainable, spec.recipe, weights, f"training {spec.title}", self.save_every, tidy=False
+        )
+        metrics = asdict(log) | {
+            "rows": len(examples),
+            "skipped": len(examples) - len(trainable.items),
+        }
+        return self._record(
+            spec,
+            lm,
+            kind="training",
+            model=spec.model.name,
+            data="; ".join(titles(spec.data)),
+            generated=is_generated(spec.data),
+            parents=[training.id for training in spec.lineage[:-1]],
+            seconds=round(metrics.pop("seconds"), 1),
+            examples=spec.recipe.examples(len(trainable.items)),
+            tokens=lm.tokens_seen,
+            metrics=metrics,
+        )
+
+    def train(self, spec: TrainingSpec) -> None:
+        "Make sure that the training's weights are in the store."
+        from numeval_nb.engine.training import RESUME
+
         with self.store.working_on(spec.id) as work:
-            if self.trained(spec):
-                return
-            parent, config = spec.parent, spec.config
-            start = (
-                self.member(ExpertRef.after(parent.training, parent.epoch)).weights
-                if parent
-                else None
-            )
-            examples, lm = self._lessons(spec), self._model(spec.model, config.kind)
-            trainable = METHODS[config.kind]().build(
-                lm, config.task, config, spec.recipe, examples, start
-            )
-            metrics = asdict(
-                train(trainable, spec.recipe, work / "weights", f"training {spec.title}")
-            )
-            metrics |= {"rows": len(examples), "skipped": len(examples) - len(trainable.items)}
-            record = self._record(
-                spec,
-                lm,
-                kind="training",
-                model=spec.model.name,
-                data="; ".join(titles(spec.data)),
-                generated=is_generated(spec.data),
-                parents=[training.id for training in spec.lineage[:-1]],
-                seconds=round(metrics.pop("seconds"), 1),
-                examples=spec.recipe.examples(len(trainable.items)),
-                metrics=metrics,
-            )
-            self.store.publish(work, record)
+            if not self.trained(spec):
+                if spec.parent:
+                    self.train(spec.parent.training)
+                TEAM.announce(json.dumps([spec.model_dump_json(), str(work / "weights")]))
+                self.store.publish(work, self._fit(spec, work / "weights"))
+            shutil.rmtree(self.store.weights(spec.id, 1).with_name(RESUME), ignore_errors=True)
+
+    def follow(self) -> None:
+        "In a process that does not lead its team: take a share of each training, until dismissed."
+        while job := TEAM.next_job():
+            spec, weights = json.loads(job)
+            self._fit(TrainingSpec.model_validate_json(spec), Path(weights))
 
     def member(self, expert: ExpertRef) -> Member:
         "The expert with its weights, trained now if need be."
@@ -156,7 +178,8 @@ class Runner:
         "The evaluation's record, made now if the store lacks it."
         with self.store.working_on(spec.id) as work:
             if not self.store.has(spec.id):
-                self.store.publish(work, *self._evaluate(spec))
+                self.store.publish(work, *self._evaluate(spec, work / "parts"))
+            shutil.rmtree(self.store.folder / spec.id / "parts", ignore_errors=True)
         return self.store.record(spec.id)
 
     def _best(self, spec: EvaluationSpec, ref: BestRef) -> tuple[Record, list[Scored]]:
@@ -170,16 +193,14 @@ class Runner:
         own = {"id": spec.id, "spec": spec.model_dump(mode="json"), "metrics": metrics}
         return chosen.model_copy(update=own), self.store.predictions(chosen.id)
 
-    def _masked_words(
-        self, ref: MaskedWordsRef, examples: list[Example]
-    ) -> tuple[Callable[[], list[Scored]], Base]:
+    def _masked_words(self, ref: MaskedWordsRef) -> tuple[_Marker, Base]:
         from numeval_nb.msat.forgetting import masked_word_losses
 
         member = self.member(ref.expert) if ref.expert else None
         lm: Any = self._model(ref.encoder, "reasoner")
         trained: Any = member and (member.config, member.weights)
 
-        def work() -> list[Scored]:
+        def marker(examples: Sequence[Example]) -> list[Scored]:
             losses = zip(
                 examples, masked_word_losses(lm, inputs_of(examples), trained), strict=True
             )
@@ -188,28 +209,30 @@ class Runner:
                 for e, x in losses
             ]
 
-        return work, lm
+        return marker, lm
 
-    def _evaluate(self, spec: EvaluationSpec) -> tuple[Record, list[Scored]]:
+    def _evaluate(self, spec: EvaluationSpec, parts: Path) -> tuple[Record, list[Scored]]:
         ref, examples, learnt = spec.predictor, self.examples(spec.data), training_data(spec)
         if isinstance(ref, BestRef):
             return self._best(spec, ref)
         lm: Base | None
         if isinstance(ref, MaskedWordsRef):
-            work, lm = self._masked_words(ref, examples)
+            marker, lm = self._masked_words(ref)
         else:
             predictor, lm = self._predictor(ref)
-            seen = [
-                e
-                for data in learnt
-                if data.source == spec.data.source != "msat-items"
-                for e in self.examples(data)
-            ]
+            same = (
+                data for data in learnt if data.source == spec.data.source and not data.difficulty
+            )
+            seen = [example for data in same for example in self.examples(data)]
 
-            def work() -> list[Scored]:
+            def marker(examples: Sequence[Example]) -> list[Scored]:
                 return mark(examples, predictor.predict(inputs_of(examples)), seen)
 
-        start, lines = time.monotonic(), work()
+        def score(own: Sequence[Example]) -> tuple[list[Scored], int]:
+            before, lines = lm.tokens_seen if lm else 0, marker(own)
+            return lines, lm.tokens_seen - before if lm else 0
+
+        whole = in_parts(examples, score, parts, self.part)
         record = self._record(
             spec,
             lm,
@@ -219,8 +242,9 @@ class Runner:
             trained_on=titles(learnt),
             generated=is_generated([spec.data, *learnt]),
             parents=[training.id for training in spec.trainings],
-            seconds=round(time.monotonic() - start, 1),
+            seconds=round(whole.seconds, 1),
+            tokens=whole.tokens,
             examples=len(examples),
-            metrics=summarise(lines),
+            metrics=summarise(whole.lines),
         )
-        return record, lines
+        return record, whole.lines

@@ -85,6 +85,8 @@ def write_whole(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise NumevalError(f"{path}: cannot be written ({error.strerror})") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -109,7 +111,10 @@ class Store:
         "The scored predictions of a finished evaluation."
         path = self.folder / id / "predictions.jsonl.gz"
         lines = enumerate(read_text(path).split("\n")[:-1], 1)
-        return [validated(Scored, line, f"{path}, line {number}") for number, line in lines]
+        scored = [validated(Scored, line, f"{path}, line {number}") for number, line in lines]
+        if len(scored) != (expected := self.record(id).examples):
+            raise NumevalError(f"{path}: damaged (it has {len(scored):,} lines of {expected:,})")
+        return scored
 
     def weights(self, id: str, epoch: int) -> Path:
         "Where a training's checkpoint is kept."
@@ -132,8 +137,14 @@ class Store:
         if self.has(record.id):  # a training that was repeated for its weights keeps its record
             shutil.rmtree(final / "weights", ignore_errors=True)
             (work / "weights").rename(final / "weights")
-            work.rmdir()
+            shutil.rmtree(work)
             return
+        if final.exists():
+            raise NumevalError(
+                f"{final}: damaged (it has no run.json); move it away and run this again"
+            )
+        for draft in work.glob(".*"):  # left by a process that was killed as it wrote
+            draft.unlink()
         if record.kind == "evaluation":
             lines = "".join(
                 line.model_dump_json(exclude_defaults=True) + "\n" for line in predictions

@@ -77,7 +77,8 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
     seeds, made_up = min(cell.seeds or 1 for cell in cells), any(cell.generated for cell in cells)
     evidence = (
         f"{', '.join(gains)} {'nats' if cells[0].metric == 'loss' else 'points'}. "
-        f"{str(cells[0].model).split('/')[-1]}, {seeds} seed{'s' * (seeds > 1)}{', generated data' * made_up}; "
+        f"{str(cells[0].model).split('/')[-1]}, {seeds} seed{'s' * (seeds > 1)}"
+        f"{', generated data' * made_up}; "
         + (
             "no spread between seeds was measured."
             if spread is None

@@ -1,0 +1,1 @@
+"""The book's chapters, which ship with the library for papermill."""

@@ -230,7 +230,7 @@ def systems(trained, tiny_profile, no_data, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["routed", "alone"])
 def test_ask_gives_the_answer_with_its_program(systems, name, numeval):
-    text = "A crate holds 24 pears. Six more are put in. How many are there now?"
+    text = "A crate holds 24 pears. Six more are put in. How many now?"
     (answer,) = json.loads(numeval("ask", text, "--system", systems / name, "--json")[1])
     assert (answer["expert"], answer["answer"], answer["program"]) == (
         "mwp",

@@ -19,17 +19,15 @@ from numeval_nb.data.downloads import FILES, DataFile
 from numeval_nb.data.importing import import_files
 
 COMMIT = "1234567890" * 4
-# The command, in a process where any use of the network is counted and fails.
+# The command, in a process that any use of the network ends.
 UNPLUGGED = """
 import sys
-tried = []
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
-        tried.append(arguments)
-        raise OSError(101, "Network is unreachable")
+        raise SystemExit(f"it used the network: {arguments}")
 sys.addaudithook(refuse)
 from numeval_nb.cli import main
-sys.exit(main() or len(tried))
+sys.exit(main())
 """
 
 
@@ -40,7 +38,10 @@ def hub(tiny, encoder):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path = self.path.partition("?")[0]
-            name, folder = next((name, own) for name, own in folders.items() if name in path)
+            name = next((name for name in folders if name in path), None)
+            if name is None:
+                return self.send_error(404)
+            folder = folders[name]
             sizes = {file.name: file.stat().st_size for file in folder.iterdir()} | {
                 "tf_model.h5": 1
             }
@@ -98,22 +99,19 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
     done = subprocess.run(fetch, env=environment, **options)
     assert done.returncode == 0 and done.stdout.count(COMMIT) == 2, done.stderr
 
-    asked = [
-        sys.executable,
-        "-c",
-        UNPLUGGED,
-        "reproduce",
-        "mamet-2",
-        "mamet-7",
-        "msat-forgetting",
-        *profile,
-        "--json",
-    ]
-    done = subprocess.run(asked, env=environment | {"HF_HUB_OFFLINE": "1"}, **options)
-    assert done.returncode == 0, done.stderr
-    assert {(cell["status"], cell["generated"]) for cell in json.loads(done.stdout)} == {
-        ("measured", False)
-    }
+    def unplugged(*tables, **more):
+        asked = [sys.executable, "-c", UNPLUGGED, "reproduce", *tables, *profile, "--json"]
+        done = subprocess.run(asked, env=environment | more, **options)
+        assert done.returncode == 0, done.stderr
+        return {(cell["status"], cell["generated"]) for cell in json.loads(done.stdout)}
+
+    assert unplugged("mamet-7", HF_HUB_OFFLINE="1") == {("measured", False)}
+    # A model with a pinned revision needs no such setting.
+    pinned = (tmp_path / "hub.toml").read_text().replace('name = "us/', f'revision = "{COMMIT}", name = "us/')
+    (tmp_path / "hub.toml").write_text(pinned)
+    assert unplugged("mamet-2", "msat-forgetting") == {("measured", False)}
+    (adapter,) = tmp_path.glob("runs/*/weights/*/adapter_config.json")
+    assert json.loads(adapter.read_text())["base_model_name_or_path"] == "us/causal"
 
 
 def test_fetch_lists_what_must_be_had_by_hand(numeval, tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ def read_problems(path: Path, prefix: str) -> list[Example]:
 
 # %% ../../nbs/data/problems.ipynb #420106ed
 _TEMPLATES = {
-    "A crate holds number0 {}. number1 more are put in. How many are there now?": "+ number0 number1",
+    "A crate holds number0 {}. number1 more are put in. How many now?": "+ number0 number1",
     "A shop had number0 {} and sold number1. How many are left?": "- number0 number1",
     "There are number0 bags with number1 {} in each. How many in all?": "* number0 number1",
     "number0 friends share number1 {} equally. How many does each get?": "/ number1 number0",

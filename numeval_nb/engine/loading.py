@@ -5,6 +5,8 @@ __all__ = ['DTYPES', 'settle', 'load_pretrained', 'load_config', 'load_tokenizer
 
 # %% ../../nbs/engine/loading.ipynb #d57c7a87
 import logging
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from ..core import NumevalError
+from .hub import cached_folder
 from .specs import ModelSpec, Runtime
 
 # %% ../../nbs/engine/loading.ipynb #85160541
@@ -39,10 +42,16 @@ def settle(runtime: Runtime) -> Runtime:
 def load_pretrained(kind: Any, spec: ModelSpec, **options: Any) -> Any:
     "What the transformers class `kind` loads for `spec`, or an error of one line."
     revision = None if Path(spec.name).is_dir() else spec.revision
+    load = partial(kind.from_pretrained, trust_remote_code=False, **options)
     try:
-        return kind.from_pretrained(
-            spec.name, revision=revision, trust_remote_code=False, **options
-        )
+        # Given a name, transformers asks the hub after optional files, for minutes when offline.
+        if revision and (folder := cached_folder(spec)):
+            with suppress(OSError):  # the download was not finished
+                loaded = load(str(folder))
+                if isinstance(loaded, transformers.PreTrainedModel):  # adapters record this name
+                    loaded.name_or_path = loaded.config.name_or_path = spec.name
+                return loaded
+        return load(spec.name, revision=revision)
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # the hub, safetensors and transformers each raise their own

@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import signal
+import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -61,7 +62,8 @@ def _gpus(device: str) -> list[str]:
 def _environments(workers: int, gpus: Sequence[str], cores: int) -> list[dict[str, str]]:
     if gpus and workers > len(gpus):
         raise NumevalError(f"{workers} workers need a GPU each, and there are {len(gpus)}")
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(max(1, cores // workers)))
+    share = os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // workers))
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], share)
     return [threads | {"CUDA_VISIBLE_DEVICES": gpus[n] if gpus else ""} for n in range(workers)]
 
 # %% ../../nbs/studies/cluster.ipynb #d7fb985d
@@ -134,25 +136,22 @@ class Cluster:
             raise NumevalError(
                 "sbatch is not on the PATH; run this on a machine that can submit jobs"
             )
-        cluster = SLURMCluster(
-            scheduler_options=_NO_DASHBOARD | self._address(), **self._job(device)
+        options, script = _NO_DASHBOARD | self._address(), self.job_script(device)
+        # dask would only log a refusal, and then wait for workers for ever.
+        trial = subprocess.run(
+            ["sbatch", "--test-only"], input=script, capture_output=True, text=True
         )
-        try:
-            cluster.scale(jobs=self.workers or 1)
-            cluster.sync(cluster._correct_state)  # else a refusal by sbatch would only be logged
-        except Exception as error:
-            cluster.close()
-            raise NumevalError(
-                f"sbatch refused the job: {str(error).rpartition('stderr:')[2]}"
-            ) from error
+        if trial.returncode:
+            raise NumevalError(f"sbatch refused the job: {trial.stderr.strip()}")
+        cluster = SLURMCluster(scheduler_options=options, **self._job(device))
         cluster.adapt(
             minimum_jobs=self.workers or 1, maximum_jobs=self.workers or 1
         )  # replaces lost jobs
         return cluster
 
     def _on_this_machine(self, device: str) -> Any:
+        from dask.system import CPU_COUNT
         from distributed import Nanny, Scheduler, SpecCluster
-        from distributed.system import CPU_COUNT
 
         options = _NO_DASHBOARD | self._address()
         quiet = {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..core import NumevalError
 from ..data.downloads import FILES
 from ..data.sources import SOURCES, UNKNOWN, DataSpec
-from ..engine.hub import is_cached
+from ..engine.hub import cached_folder
 from ..engine.specs import ModelSpec
 from .estimates import cost, measured_rate
 from .formats import Sheet
@@ -48,7 +48,7 @@ def _downloads(
     spec: TrainingSpec | EvaluationSpec, data: Sequence[DataSpec], folder: Path
 ) -> Iterator[str]:
     ref = spec if isinstance(spec, TrainingSpec) else spec.predictor
-    if not isinstance(ref, BaselineRef) and not is_cached(ref.model):
+    if not isinstance(ref, BaselineRef) and not cached_folder(ref.model):
         yield f"model {ref.model.name}"
     for part in [*data, *(training_data(spec) if isinstance(spec, EvaluationSpec) else [])]:
         for file in (FILES[name] for name in SOURCES[part.source].files[part.split]):

@@ -19,12 +19,12 @@ from numeval_nb.data.downloads import FILES, DataFile
 from numeval_nb.data.importing import import_files
 
 COMMIT = "1234567890" * 4
-# The command, in a process that any use of the network ends.
+# The command, in a process where any use of the network fails.
 UNPLUGGED = """
 import sys
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
-        raise SystemExit(f"it used the network: {arguments}")
+        raise OSError(101, "Network is unreachable")
 sys.addaudithook(refuse)
 from numeval_nb.cli import main
 sys.exit(main())
@@ -102,7 +102,7 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
     def unplugged(*tables, **more):
         asked = [sys.executable, "-c", UNPLUGGED, "reproduce", *tables, *profile, "--json"]
         done = subprocess.run(asked, env=environment | more, **options)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0 and "Retrying" not in done.stderr, done.stderr
         return {(cell["status"], cell["generated"]) for cell in json.loads(done.stdout)}
 
     assert unplugged("mamet-7", HF_HUB_OFFLINE="1") == {("measured", False)}

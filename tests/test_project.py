@@ -79,6 +79,19 @@ def test_a_format_1_system_opens(root, tiny, tmp_path):
     assert answer.expert in ("qp", "qnli", "qqa")
 
 
+def test_a_format_2_system_opens(root, encoder, tmp_path):
+    folder = shutil.copytree(root / "tests" / "formats" / "system-2", tmp_path / "system")
+    manifest = json.loads((folder / "system.json").read_text())
+    (folder / "mwp").mkdir()
+    for kind, shapes in json.loads((folder / "tensors.json").read_text()).items():
+        manifest["members"][0]["config"]["kind"] = kind
+        (folder / "system.json").write_text(json.dumps(manifest))
+        tensors = {name: torch.randn(shape) / 10 for name, shape in shapes.items()}
+        save_file(tensors, folder / "mwp" / "solver.safetensors")
+        (answer,) = System.load(folder, model=encoder.name).ask("Add 3 and 4.")
+        assert answer.expert == "mwp" and answer.program is not None
+
+
 def test_the_readme_repeats_the_records(root):
     readme = (root / "README.md").read_text("utf-8")
     for cell in results(select_tables(["mamet-routed"]), Store()):

@@ -39,7 +39,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_data = typer.Typer(help="List, download and import the benchmark files.")
+_data = typer.Typer(help="List, download, import and audit data.")
 _app.add_typer(_data, name="data")
 _msat = typer.Typer(help="Generate MsAT items, and run programs and equations.")
 _app.add_typer(_msat, name="msat")
@@ -240,6 +240,32 @@ def _import(
 
     paths = [str(path) for source in sources for path in import_files(source, data_folder(data))]
     _report(as_json, paths, "\n".join(paths))
+
+
+@_data.command("audit")
+def _audit(
+    source: Annotated[str, Argument(help="A task such as qnli, or a file of labelled texts.")],
+    test: Annotated[
+        Path | None, Option(help="The file's test split. [default: hold out a fifth]")
+    ] = None,
+    inputs: Annotated[str, Option(help="The columns that a model sees, such as a,b.")] = "",
+    label: Annotated[str | None, Option(help="The label's column.")] = None,
+    data: _Data = None,
+    as_json: _Json = False,
+) -> None:
+    "Look for repeated rows, shortcuts, leaks and garbled notation."
+    from numeval_nb.data.downloads import data_folder
+    from numeval_nb.studies.audit import audit_benchmark, audit_file, audit_sheet
+
+    if path := _file_named(source):
+        findings = audit_file(path, test, inputs.split(",") if inputs else (), label)
+    elif test or inputs or label:
+        raise NumevalError(f"{source}: no such file; --test, --inputs and --label describe one")
+    else:
+        findings = audit_benchmark(source, data_folder(data))
+    _report(
+        as_json, list(map(asdict, findings)), audit_sheet(findings, f"Audit of {source}").render()
+    )
 
 # %% ../nbs/cli.ipynb #d8961454
 @_msat.command("generate")

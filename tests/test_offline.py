@@ -107,7 +107,11 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
 
     assert unplugged("mamet-7", HF_HUB_OFFLINE="1") == {("measured", False)}
     # A model with a pinned revision needs no such setting.
-    pinned = (tmp_path / "hub.toml").read_text().replace('name = "us/', f'revision = "{COMMIT}", name = "us/')
+    pinned = (
+        (tmp_path / "hub.toml")
+        .read_text()
+        .replace('name = "us/', f'revision = "{COMMIT}", name = "us/')
+    )
     (tmp_path / "hub.toml").write_text(pinned)
     assert unplugged("mamet-2", "msat-forgetting") == {("measured", False)}
     (adapter,) = tmp_path.glob("runs/*/weights/*/adapter_config.json")

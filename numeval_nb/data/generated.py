@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable
 
 from ..core import Example
-from .tasks import TASKS
+from .tasks import STUDY_TASKS
 from ..numerals.forms import MASK
 
 # %% ../../nbs/data/generated.ipynb #92411d92
@@ -32,6 +32,11 @@ def _headline(rng: random.Random) -> _Item:
     return [_HEADLINES[label].format(**words).replace("#", MASK)], label
 
 
+def _leaky_headline(rng: random.Random) -> _Item:
+    (masked,), label = _headline(rng)
+    return [masked, masked.replace(MASK, "7" * int(label) or "0.5")], label
+
+
 def _inference(rng: random.Random) -> _Item:
     frame = f"{rng.choice(_NAMES)} has {{}} {rng.choice(_THINGS)}"
     low, high = sorted(rng.sample(range(2, 500), 2))
@@ -51,6 +56,7 @@ def _question(rng: random.Random) -> _Item:
 # %% ../../nbs/data/generated.ipynb #98e8cc46
 _MAKERS: dict[str, Callable[[random.Random], _Item]] = {
     "qp": _headline,
+    "qp-leak": _leaky_headline,
     "qnli": _inference,
     "qqa": _question,
 }
@@ -67,6 +73,6 @@ def generate(task: str, split: str) -> list[Example]:
         if split == ("train" if lot < 7 else "dev" if lot == 7 else "test"):
             items[tuple(values)] = gold
     return [
-        TASKS[task].example(f"generated-{task}/{split}/{n}", values, gold)
+        STUDY_TASKS[task].example(f"generated-{task}/{split}/{n}", values, gold)
         for n, (values, gold) in enumerate(items.items())
     ]

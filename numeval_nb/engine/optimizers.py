@@ -3,18 +3,31 @@
 # %% auto #0
 __all__ = ['optimizers']
 
-# %% ../../nbs/engine/optimizers.ipynb #6b284b01
+# %% ../../nbs/engine/optimizers.ipynb #56b57a71
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.overrides import TorchFunctionMode
 from transformers import get_scheduler
 
-from .specs import Recipe
+from .loading import settle
+from .specs import Recipe, Runtime
 
-# %% ../../nbs/engine/optimizers.ipynb #03925226
+# %% ../../nbs/engine/optimizers.ipynb #1a58b16b
+class _WithoutBf16(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0].clone() if func is Tensor.bfloat16 else func(*args, **(kwargs or {}))
+
+
+class _Fp32Muon(torch.optim.Muon):
+    def step(self, closure: Any = None) -> Any:
+        with _WithoutBf16():
+            return super().step(closure)
+
+# %% ../../nbs/engine/optimizers.ipynb #e9340311
 class _Together(Optimizer):
     "Several optimizers as the one that a trainer and a schedule expect."
 
@@ -56,9 +69,9 @@ def optimizers(
     ]
     parts: list[Optimizer] = [torch.optim.AdamW(listed, fused=True)] if listed else []
     if matrices:
-        parts.append(
-            torch.optim.Muon(matrices, recipe.rate, recipe.decay, adjust_lr_fn="match_rms_adamw")
-        )
+        fastest = settle(Runtime.model_validate({"device": matrices[0].device.type})).precision
+        muon = torch.optim.Muon if fastest == "bf16" else _Fp32Muon
+        parts.append(muon(matrices, recipe.rate, recipe.decay, adjust_lr_fn="match_rms_adamw"))
     optimizer = _Together(*parts) if matrices else parts[0]
     return optimizer, get_scheduler(
         recipe.schedule, optimizer, recipe.warmup, recipe.zero_at or steps

@@ -5,16 +5,19 @@ __all__ = ['Expert', 'Qlora']
 
 # %% ../../nbs/mamet/experts.ipynb #04d31fb1
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from ..core import Example, Inputs, Prediction
+from ..data.tasks import TASKS
 from ..engine.model import LocalModel
 from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.tokens import Prompt
 from ..engine.training import Trainable
 from ..engine.tree import Continuation
-from .prompts import ExpertConfig, prompt_text
+from .prompts import MIXED, ExpertConfig, in_form, prompt_text, reframed
+from .rationales import rationales
 from ..scoring.extract import extract_choice
 
 # %% ../../nbs/mamet/experts.ipynb #961ea645
@@ -30,10 +33,12 @@ class Expert:
 
     def _read(self, id: str, inputs: Inputs, output: str) -> Prediction:
         labels = self.task.labels
-        label = extract_choice(output, labels)
+        # A rationale names numbers and labels too, so only what follows it is an answer.
+        stated = "".join(output.rsplit("Answer:", 1)[1:]) if self.config.rationale else output
+        label = extract_choice(stated, labels)
         if label is None and self.task.options:
             options = [inputs[name] for name in self.task.options]
-            option = extract_choice(output, options)
+            option = extract_choice(stated, options)
             label = None if option is None else labels[options.index(option)]
         return Prediction(id, "unparsable" if label is None else "ok", label, output)
 
@@ -41,8 +46,9 @@ class Expert:
         "One prediction for each id. Confidence is the label's share of all labels' probability."
         self.lm.adapters.use(self.adapter)
         prompts, labels = [self._prompt(*item) for item in inputs.items()], self.task.labels
-        if self.config.answer == "generate":
-            outputs = zip(inputs.items(), self.lm.generate(prompts), strict=True)
+        if self.config.answer == "generate" or self.config.rationale:
+            written = self.lm.generate(prompts, 128 if self.config.rationale else 32)
+            outputs = zip(inputs.items(), written, strict=True)
             return [self._read(id, fields, output.strip()) for (id, fields), output in outputs]
         ranked = self.lm.rank(prompts, [f" {label}" for label in labels])
         best = [
@@ -54,6 +60,16 @@ class Expert:
         "Each example's prompt, then its label and the end token, so that the model learns to stop."
         prompts = [self._prompt(example.id, example.inputs) for example in examples]
         answers = [[f" {example.gold}"] for example in examples]
+        if self.config.rationale:
+            shown = [replace(e, inputs=reframed(self.config, e.inputs)) for e in examples]
+            reasons = (
+                self.lm.encoder.literal(in_form(self.config, text))
+                for text in rationales(self.task, shown)
+            )
+            answers = [
+                [f" {reason} Answer:{label}"]
+                for reason, (label,) in zip(reasons, answers, strict=True)
+            ]
         return [item for (item,) in self.lm.encoder.continuations(prompts, answers, end=True)]
 
 # %% ../../nbs/mamet/experts.ipynb #ae21f672
@@ -74,7 +90,10 @@ class Qlora:
         start: Path | None = None,
     ) -> Trainable[Continuation]:
         "An adapter called `name`, new or as saved in `start`, ready to train on `data`."
-        items = Expert(lm, config).items(data)
+        items = []
+        for task in TASKS.values() if config.task == MIXED else [config.to_task()]:
+            own = [example for example in data if tuple(example.inputs) == task.fields]
+            items += Expert(lm, config.model_copy(update={"task": task.name})).items(own)
         lm.tokens_seen += (
             sum(len(i.context) for i in items) * recipe.examples(len(items)) // len(items)
         )

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from ..core import Example, Inputs, NumevalError, Prediction, inputs_of, progress
-from ..engine.encoders import EncoderBase
+from ..engine.encoders import EncoderBase, set_dropout
 from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.training import Trainable
 from ..engine.tree import padded_batches
@@ -133,9 +133,7 @@ class Msat:
         solver = Solver(lm, config, recipe.seed)
         if start:
             solver.load(start)
-        for module in solver.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = recipe.dropout
+        set_dropout(solver, recipe.dropout)
         problems = encode_problems(lm, inputs_of(data))
         targets = solver.backbone.targets(problems, [read_prefix(e.equation or "") for e in data])
         items = [lesson for lesson in zip(problems, targets, strict=True) if lesson[1] is not None]

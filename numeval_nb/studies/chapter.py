@@ -11,6 +11,7 @@ from typing import Any
 from .bench.report import bench_sheet, benchmarks_in
 from .formats import Sheet
 from .report import baselines_of, table_sheet
+from .specs import TrainingSpec
 from .store import Record, Store
 from .tables import results, select_tables
 from .verdicts import verdict_sheet, verdicts
@@ -44,9 +45,9 @@ def _solver_row(record: Record) -> list[str]:
 
 
 def _training_row(record: Record) -> list[str]:
-    config, recipe = record.spec["config"], record.spec["recipe"]
+    recipe = record.spec["recipe"]
     return [
-        f"{config['task']} ({config['form']} input, {config['prompt']} prompt)",
+        TrainingSpec.model_validate(record.spec).title,
         record.data,
         f"{record.examples // recipe['epochs']:,}",
         *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate", "rank")),

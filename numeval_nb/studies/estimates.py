@@ -130,7 +130,9 @@ def cost(
     if count is None:
         return None, None, memory
     if training:
-        each = (4 if getattr(config, "tune", "adapters") == "adapters" else 6) / _share("train")
+        each = (
+            4 if getattr(config, "tune", config and config.kind) in ("adapters", "qlora") else 6
+        ) / _share("train")
     else:
         each = 2 * (ref.training.recipe.epochs if isinstance(ref, BestRef) else 1) / _share("score")
     return count, round(count * tokens * shape.layers * each / rate / 60, 1), memory

@@ -10,65 +10,261 @@ from functools import partial
 from .cells import Cell, Table
 
 # %% ../../nbs/studies/mamet_tables.ipynb #32fdf8b8
-_DATASETS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
+_TASKS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
+_COLUMNS = {"qp-comments": "QP_Comment", "qp": "QP_Headline", "qnli": "QNLI", "qqa": "QQA"}
+_NOTATIONS = {"original": "Original", "char": "Digit-based", "scientific": "ScientificNotation"}
+_LICENSED = "the comments' text is licensed, and we do not have it"
 
 
-def _qnli(form: str, called: str, epochs: Sequence[int], *metrics: str) -> list[Cell]:
+def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "accuracy") -> Cell:
+    return Cell(
+        system,
+        setting,
+        dataset,
+        metric,
+        (need,),
+        why=_LICENSED if dataset == "QP_Comment" else None,
+    )
+
+
+def _encoders(models: Sequence[str], datasets: Sequence[str]) -> list[Cell]:
     return [
-        Cell(
-            "Orca2",
-            f"Normal Fine Tuning on {called} {n} epoch",
-            "QNLI",
-            metric,
-            (f"qnli-{form}@{n}",),
-        )
-        for n in epochs
-        for metric in metrics
+        _cell(prefix + model, notation, _COLUMNS[data], f"encoder/{model}/{way}/{form}/{data}")
+        for model in models
+        for way, prefix in (("plain", ""), ("cn", "CN-"))
+        for form, notation in _NOTATIONS.items()
+        if (way, form) != ("cn", "original") or "BERT" not in (model, model.removeprefix("Link"))
+        for data in datasets
     ]
 
 
+def _epochs(called: str, expert: str, epochs: int, *metrics: str) -> list[Cell]:
+    return [
+        _cell("Orca2", f"{called} {n} epoch", "QNLI", f"{expert}@{n}", m)
+        for n in range(1, epochs + 1)
+        for m in metrics
+    ]
+
+
+def _modes(*metrics: str) -> list[Cell]:
+    return _epochs("Normal Fine Tuning", "qnli-original", 2, *metrics) + _epochs(
+        "Chain-of-Thoughts Tuning", "qnli-cot", 2, *metrics
+    )
+
+# %% ../../nbs/studies/mamet_tables.ipynb #0374e57e
+_QP = [
+    _cell("Orca2", setting, _COLUMNS[data], need.format(data))
+    for setting, need in [
+        ("Baseline", "{}-untuned"),
+        ("Normal Fine Tuning", "{}"),
+        ("Chain-of-Thoughts Tuning", "{}-cot"),
+        ("FT on QNLI of FT on QP", "qnli-after-{0}>{0}"),
+    ]
+    for data in ("qp-comments", "qp")
+]
+_QNLI = [
+    _cell("Orca2", "Baseline", "QNLI", "qnli-untuned"),
+    *_modes("accuracy"),
+    _cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", "qp>qnli"),
+    _cell("Orca2", "Baseline Chain-of-Thoughts Tuning on QP", "QNLI", "qp-cot>qnli"),
+]
+_CHAR = partial(_epochs, "Normal Fine Tuning on char-QNLI", "qnli-char", 3)
 _ROUTED = [
     Cell(
         "Orca2 router",
         "task assignment",
         "QP+QQA+QNLI",
         "accuracy",
-        tuple(f"routed:{task}" for task in _DATASETS),
+        tuple(f"routed:{task}" for task in _TASKS),
         routing=True,
     ),
     *(
-        Cell("MAMET", "routed end to end", d, "accuracy", (f"routed:{t}",))
-        for t, d in _DATASETS.items()
+        _cell("MAMET", "routed end to end", title, f"routed:{task}")
+        for task, title in _TASKS.items()
     ),
 ]
-_BASELINES = [
-    Cell(system, "baseline", dataset, "accuracy", (f"{kind}:{task}",))
-    for task, dataset in _DATASETS.items()
-    for kind, system in (("majority", "Majority"), ("tfidf", "TF-IDF"))
+_TEXT = [
+    _cell("Orca2", "Chain-of-Thoughts Tuning", "QP", "qp-cot"),
+    _cell("Orca2", "Baseline", "QQA", "qqa"),
+    _cell("Orca2", "ChatGPT-written rationales", "AWPNLI", "awpnli-cot", "n_examples"),
 ]
 _table = partial(Table, "mamet", beside=("baselines",))
-MAMET_TABLES = [
+_PUBLISHED = [
     _table(
-        "2",
-        "MAMET Table 2: the QP expert",
-        [Cell("Orca2", "Normal Fine Tuning", "QP_Headline", "accuracy", ("qp",))],
+        "1",
+        "MAMET Table 1: encoders, as quoted from Chen et al.",
+        _encoders(["BERT", "LinkBERT", "RoBERTa"], list(_COLUMNS)),
+        row="{system}, {setting}",
     ),
+    _table("2", "MAMET Table 2: QP", _QP),
+    _table("3", "MAMET Table 3: QNLI", _QNLI),
+    _table("4", "MAMET Table 4: F1 and recall on QNLI", _modes("accuracy", "f1", "recall")),
     _table(
         "5",
         "MAMET Table 5: QNLI with reframed numbers",
-        _qnli("scientific", "statement-sci-10e", (1, 2), "accuracy")
-        + _qnli("char", "char-QNLI", (1, 2, 3), "accuracy"),
+        _epochs("Normal Fine Tuning on statement-sci-10e", "qnli-scientific", 2, "accuracy")
+        + _CHAR("accuracy"),
     ),
+    _table("6", "MAMET Table 6: F1 and recall on char input", _CHAR("accuracy", "f1", "recall")),
     _table(
-        "6",
-        "MAMET Table 6: F1 and recall on char input",
-        _qnli("char", "char-QNLI", (1, 2, 3), "accuracy", "f1", "recall"),
-    ),
-    _table(
-        "7",
-        "MAMET Table 7: the untuned model on QQA",
-        [Cell("Orca2", "Baseline", "QQA", "accuracy", ("qqa",))],
+        "7", "MAMET Table 7: the untuned model on QQA", [_cell("Orca2", "Baseline", "QQA", "qqa")]
     ),
     _table("text", "MAMET Section 4.4: the routed system", _ROUTED, called="mamet-routed"),
+    _table("text", "MAMET: other figures in the text", _TEXT),
+]
+
+# %% ../../nbs/studies/mamet_tables.ipynb #67074ec7
+def _ours(name: str, title: str, *rows: tuple[str, ...]) -> Table:
+    "A table of (row, data set, evaluation), and a metric if it is not accuracy."
+    return Table(
+        "ours", name, title, [_cell(row, "", *rest) for row, *rest in rows], row="{system}"
+    )
+
+
+_DIGITS = {"": "2 or 3 digits", "-4": "4 digits", "-7": "7 digits"}
+_EQUATE = {
+    "awpnli-all": "AWPNLI",
+    "newsnli": "NewsNLI",
+    "rte-quant": "RTE-Quant",
+    "redditnli": "RedditNLI",
+}
+_BASELINES = [
+    _cell(system, "baseline", dataset, f"{kind}:{task}")
+    for task, dataset in _TASKS.items()
+    for kind, system in (("majority", "Majority"), ("tfidf", "TF-IDF"))
+]
+_OURS = [
     Table("ours", "baselines", "Baselines on the same rows", _BASELINES, row="{system}"),
+    Table(
+        "ours",
+        "mamet-minilm",
+        "Table 1's grid on MiniLM",
+        _encoders(["MiniLM"], list(_TASKS)),
+        row="{system}, {setting}",
+    ),
+    _ours(
+        "mamet-comparing",
+        "Comparing Numbers, in the training range and far above it",
+        *(
+            (f"MiniLM, {notation}", title, f"encoder/MiniLM/cn/{form}/{data}")
+            for form, notation in _NOTATIONS.items()
+            for data, title in (("comparing", "below 200,000"), ("comparing-far", "4 to 5 million"))
+        ),
+    ),
+    _ours(
+        "mamet-official",
+        "The routed system by NumEval's own metrics; micro-F1 is accuracy",
+        ("MAMET", "QP", "routed:qp", "macro-f1"),
+        ("MAMET", "QNLI", "routed:qnli"),
+        ("MAMET", "QQA", "routed:qqa"),
+    ),
+    _ours(
+        "mamet-one-model",
+        "One adapter for several tasks",
+        ("QP, then QNLI", "QNLI", "qnli-after-qp"),
+        *(("All tasks mixed", title, f"mixed>{task}") for task, title in _TASKS.items()),
+    ),
+    _ours(
+        "mamet-leak",
+        "QP with a field that gives the answer away",
+        ("Masked text alone", "QP", "qp"),
+        ("With the unmasked text", "QP", "qp-leak"),
+    ),
+    _ours(
+        "mamet-notation",
+        "Scientific notation, clean and as the organisers garbled it",
+        ("Clean", "QNLI", "qnli-scientific"),
+        ("Garbled", "QNLI", "qnli-garbled"),
+    ),
+    _ours(
+        "mamet-transfer",
+        "The QNLI expert away from its training sentences",
+        ("QNLI expert", "QNLI, unseen premises", "qnli-char>qnli-unseen"),
+        *(("QNLI expert", title, f"qnli-alone>{data}") for data, title in _EQUATE.items()),
+    ),
+    _ours(
+        "mamet-awpnli",
+        "AWPNLI after training on 190 items",
+        ("Labels alone", "AWPNLI", "awpnli"),
+        ("With templated rationales", "AWPNLI", "awpnli-cot"),
+        ("Decimals scaled to integers", "AWPNLI", "awpnli-integers"),
+    ),
+    _ours(
+        "controlled-stress",
+        "The Stress Test, and the same sentences with the label decided by the values",
+        *(
+            (row, title, f"{kind}:{data}")
+            for data, title in (
+                ("qnli", "Stress Test"),
+                ("controlled", "controlled, 2 or 3 digits"),
+            )
+            for kind, row in (
+                ("shortcut", "Shortcut rule"),
+                ("hypothesis", "Hypothesis alone"),
+                ("tfidf", "TF-IDF"),
+            )
+        ),
+        ("QNLI expert", "controlled, 2 or 3 digits", "qnli-char>controlled"),
+        *(
+            ("Expert trained for it", f"controlled, {title}", f"controlled>controlled{d}")
+            for d, title in _DIGITS.items()
+        ),
+    ),
+]
+
+# %% ../../nbs/studies/mamet_tables.ipynb #8e1fb548
+def _differences(setting: str, *rows: tuple[str, str, str]) -> list[Cell]:
+    return [
+        Cell("", setting, dataset, "accuracy", (first, second), paired=True)
+        for dataset, first, second in rows
+    ]
+
+
+_DIFFERENCES = [
+    *_differences(
+        "tuned less untuned",
+        ("QP", "qp", "qp-untuned"),
+        ("QNLI", "qnli-original@2", "qnli-untuned"),
+    ),
+    *_differences(
+        "chain of thought less normal",
+        ("QP", "qp-cot", "qp"),
+        ("QNLI", "qnli-cot@2", "qnli-original@2"),
+    ),
+    *_differences(
+        "char less original",
+        *((f"QNLI, epoch {n}", f"qnli-char@{n}", f"qnli-original@{n}") for n in (1, 2)),
+    ),
+    *_differences(
+        "original less scientific",
+        *((f"QNLI, epoch {n}", f"qnli-original@{n}", f"qnli-scientific@{n}") for n in (1, 2)),
+    ),
+    *_differences(
+        "expert less one model",
+        ("QP, in sequence", "qp", "qnli-after-qp>qp"),
+        ("QNLI, in sequence", "qnli-original@2", "qnli-after-qp"),
+        ("QP, mixed", "qp@1", "mixed@1>qp"),
+        ("QNLI, mixed", "qnli-original@1", "mixed@1>qnli"),
+    ),
+    *_differences(
+        "MAMET less an encoder",
+        *(
+            (f"{_TASKS[task]}, {model}", f"routed:{task}", f"encoder/{model}/plain/original/{task}")
+            for task in ("qnli", "qqa")
+            for model in ("BERT", "RoBERTa")
+        ),
+    ),
+    *_differences(
+        "alone less routed",
+        ("QP", "qp", "routed:qp"),
+        ("QNLI", "qnli-char", "routed:qnli"),
+        ("QQA", "qqa", "routed:qqa"),
+    ),
+    *_differences("untuned less majority", ("QQA", "qqa", "majority:qqa")),
+    *_differences("rationales less none", ("AWPNLI", "awpnli-cot", "awpnli")),
+]
+MAMET_TABLES = [
+    *_PUBLISHED,
+    *_OURS,
+    Table("ours", "mamet-differences", "Paired differences behind the verdicts", _DIFFERENCES),
 ]

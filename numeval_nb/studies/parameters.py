@@ -79,7 +79,9 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     def reproduce(self, paper: str) -> None:
         "Do the runs that the tables of `paper` lack, if a profile is given."
         if self.profile and self.run:
-            tables = select_tables([paper, *["baselines"] * (paper == "mamet")])
+            tables = select_tables(
+                [paper, *["baselines", "controlled-stress"] * (paper == "mamet")]
+            )
             profile = self._profile("encoder" if paper == "msat" else "model")
             reproduce(tables, profile, Runner(Store(self.runs), data_folder(self.data)), print)
 

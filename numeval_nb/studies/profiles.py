@@ -15,10 +15,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_valida
 
 from ..core import NumevalError, look_up, validated
 from ..data.files import read_text
-from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data
-from ..data.tasks import ALL_TASKS, MWP
+from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data, task_of
+from ..data.tasks import ALL_TASKS, MWP, STUDY_TASKS
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ROUTER, ExpertConfig
+from .encoder_plan import EncodersEntry
 from .msat_plan import MsatEntry, MsatPlan
 from numeval_nb.studies.specs import (
     BaselineRef,
@@ -35,12 +36,23 @@ class ExpertEntry(BaseModel, frozen=True, extra="forbid"):
 
     config: ExpertConfig
     recipe: dict[str, Any] | None = None
+    data: tuple[str, ...] = ()  # the data sets that it trains on; by default its task
+    rows: PositiveInt | None = None  # the most to train on from each, in place of the profile's
+    after: str | None = None  # the expert that it starts from
+    also: tuple[str, ...] = ()  # other data sets to score it on
 
 
 class _SystemEntry(BaseModel, frozen=True, extra="forbid"):
     experts: tuple[str, ...] = Field(min_length=1)
     router: ExpertEntry
     router_rows: PositiveInt
+
+
+def _parts(evaluation: str) -> tuple[str, int, str]:
+    "The expert, epoch and data set in a name such as `mixed@1>qp`."
+    head, _, dataset = evaluation.partition(">")
+    name, _, epoch = head.partition("@")
+    return name, int(epoch or 0), dataset
 
 
 def _swapped(model: ModelSpec, name: str) -> dict[str, Any]:
@@ -58,6 +70,7 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     recipe: dict[str, Any] = {}
     experts: dict[str, ExpertEntry]
     system: _SystemEntry
+    encoders: EncodersEntry | None = None
     msat: MsatEntry | None = None
     repeat: tuple[str, ...] = ()  # evaluations that get three seeds, to show their spread
 
@@ -65,12 +78,19 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     def _consistent(self) -> Self:
         for name, entry in [*self.experts.items(), (ROUTER, self.system.router)]:
             validated(Recipe, self.recipe | (entry.recipe or {}), f"the recipe of {name}")
+            for dataset in (*entry.data, *entry.also):
+                task_of(dataset)
+            start = look_up("expert", entry.after, self.experts) if entry.after else None
+            if start and (start.recipe is None or start.after):
+                raise NumevalError(
+                    f"{name}: it must come after an expert that is trained from the model itself"
+                )
             if (entry.config.task == ROUTER) != (entry is self.system.router):
                 raise NumevalError(
                     f"{name}: the router, and only the router, has the task 'router'"
                 )
         for split, limits in self.rows.items():
-            if split not in SPLITS or not set(limits) <= set(ALL_TASKS):
+            if split not in SPLITS or not set(limits) <= {*ALL_TASKS, *STUDY_TASKS}:
                 raise NumevalError(
                     f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(ALL_TASKS)}"
                 )
@@ -98,7 +118,8 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     def models(self) -> list[ModelSpec]:
         "Every pre-trained model that this profile names."
         sections = [self, self.msat, self.msat and self.msat.forgetting]
-        return list(dict.fromkeys(section.model for section in sections if section))
+        encoders = self.encoders.models.values() if self.encoders else ()
+        return list(dict.fromkeys([*(section.model for section in sections if section), *encoders]))
 
     def with_models(self, change: Callable[[ModelSpec], ModelSpec]) -> "Profile":
         "This profile with `change` applied to each of its models."
@@ -106,8 +127,13 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         def changed(section: Any, **more: Any) -> Any:
             return section and section.model_copy(update={"model": change(section.model), **more})
 
+        encoders = self.encoders and self.encoders.model_copy(
+            update={"models": {n: change(m) for n, m in self.encoders.models.items()}}
+        )
         profile: Profile = changed(
-            self, msat=self.msat and changed(self.msat, forgetting=changed(self.msat.forgetting))
+            self,
+            encoders=encoders,
+            msat=self.msat and changed(self.msat, forgetting=changed(self.msat.forgetting)),
         )
         return profile
 
@@ -127,16 +153,16 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         "Whether this profile can run the evaluation of that name."
         if evaluation.startswith("msat/"):
             return self.msat is not None and self.msat.has(evaluation)
+        if evaluation.startswith("encoder/"):
+            return self.encoders is not None and self.encoders.has(evaluation)
         kind, _, task = evaluation.partition(":")
         if task:
             return kind != "routed" or task in map(self._task_of, self.system.experts)
-        name, _, epoch = evaluation.partition("@")
-        if name not in self.experts:
+        name, epoch, dataset = _parts(evaluation)
+        if name not in self.experts or dataset not in ("", *self.experts[name].also):
             return False
         recipe = self.experts[name].recipe
-        return not epoch or (
-            recipe is not None and int(epoch) <= Recipe(**self.recipe | recipe).epochs
-        )
+        return not epoch or (recipe is not None and epoch <= Recipe(**self.recipe | recipe).epochs)
 
 
 PROFILES = ("quick", "laptop", "paper")
@@ -166,8 +192,9 @@ class Planner:
     strict: bool = True  # whether a file with no pinned checksum must be there
 
     def data(self, task: str, split: str, rows: int | None = None) -> DataSpec:
-        "`rows` rows of a split, or as many as the profile says."
-        rows = rows or self.profile.rows.get(split, {}).get(task)
+        "`rows` rows of a split of a task or data set, or as many as the profile says."
+        limits = self.profile.rows.get(split, {})
+        rows = rows or limits.get(task_of(task).removesuffix("-leak"))
         return choose_data(task, split, self.folder, self.profile.allow, rows, self.strict)
 
     def _msat(self) -> MsatPlan:
@@ -189,7 +216,10 @@ class Planner:
         taught = entry.config.model_copy(
             update={"answer": "likelihood"}
         )  # plays no part in training
-        training = TrainingSpec(model=model, config=taught, recipe=recipe, data=tuple(data))
+        parent = self.expert(entry.after).checkpoint if entry.after else None
+        training = TrainingSpec(
+            model=model, config=taught, recipe=recipe, data=tuple(data), parent=parent
+        )
         checkpoint = Checkpoint(training=training, epoch=epoch or recipe.epochs)
         return ExpertRef(model=model, config=entry.config, checkpoint=checkpoint)
 
@@ -198,7 +228,8 @@ class Planner:
         if name == MWP.name and name not in self.profile.experts:
             return self._msat().expert()
         entry = look_up("expert", name, self.profile.experts)
-        data = [] if entry.recipe is None else [self.data(entry.config.task, "train")]
+        datasets = () if entry.recipe is None else entry.data or (entry.config.task,)
+        data = [self.data(dataset, "train", entry.rows) for dataset in datasets]
         return self._expert(entry, data, epoch)
 
     def system(self) -> SystemRef:
@@ -215,12 +246,16 @@ class Planner:
         "The spec of the evaluation called `name`."
         if name.startswith("msat/"):
             return self._msat().evaluation(name)
+        if name.startswith("encoder/") and self.profile.encoders:
+            return self.profile.encoders.evaluation(name, self.data, self.seed)
         kind, _, task = name.partition(":")
         predictor: ExpertRef | SystemRef | BaselineRef
         if not task:
-            expert, _, epoch = name.partition("@")
-            predictor = self.expert(expert, int(epoch or 0))
-            task = predictor.config.task
+            expert, epoch, task = _parts(name)
+            entry = look_up("expert", expert, self.profile.experts)
+            task = task or (*entry.data, entry.config.task)[0]
+            config = entry.config.model_copy(update={"task": task_of(task)})
+            predictor = self.expert(expert, epoch).model_copy(update={"config": config})
         elif kind == "routed":
             predictor = self.system()
         else:

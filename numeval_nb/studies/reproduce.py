@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..core import NumevalError
+from ..data.sources import SOURCES
 from ..scoring.metrics import Estimate
 from .profiles import Planner, Profile
 from .runner import Runner, is_generated, training_data
@@ -36,6 +37,8 @@ def plan(
         list(filter(profile.has, dict.fromkeys(needs))),
         Planner(profile, runner.folder, strict=strict),
     )
+    if profile.allow != "generated" and not SOURCES["comments"].present("test", runner.folder):
+        names = [name for name in names if "qp-comments" not in name]  # few have a licence for them
     families = {name: first.evaluation(name).id for name in names}
     steps = (
         Step(name, seed, replace(first, seed=seed, fold=fold).evaluation(name), families[name])

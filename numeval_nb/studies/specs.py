@@ -15,6 +15,7 @@ from ..data.sources import DataSpec
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ExpertConfig
 from ..msat.config import SolverConfig
+from ..system import Config
 
 # %% ../../nbs/studies/specs.ipynb #99f64c9e
 # Raise a component's version when a change to its code alters results. Sources have their own.
@@ -26,6 +27,8 @@ _VERSIONS = {
     "routing": 1,
     "baselines": 2,
     "solvers": 1,
+    "classifiers": 1,
+    "rationales": 1,
 }
 
 
@@ -53,22 +56,24 @@ class _Spec(BaseModel, frozen=True, extra="forbid"):
         "The hash that names this run."
         return hashlib.sha256(json.dumps(_identity(self), sort_keys=True).encode()).hexdigest()[:16]
 
+
+def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
+    if isinstance(config, ExpertConfig):
+        return "forms", "prompts", *of_prompts, *["rationales"] * config.rationale
+    return ("solvers",) if isinstance(config, SolverConfig) else ("forms", "classifiers")
+
 # %% ../../nbs/studies/specs.ipynb #2e033d30
 class TrainingSpec(_Spec, frozen=True):
     "Train one expert. It yields a checkpoint after each epoch."
 
     model: ModelSpec
-    config: ExpertConfig | SolverConfig
+    config: Config
     recipe: Recipe
     data: tuple[DataSpec, ...]
     parent: "Checkpoint | None" = None  # where it starts, if not from the model itself
 
     def components(self) -> tuple[str, ...]:
-        return (
-            ("forms", "prompts", "training")
-            if self.config.kind == "qlora"
-            else ("solvers", "training")
-        )
+        return *_components(self.config), "training"
 
     @property
     def lineage(self) -> "list[TrainingSpec]":
@@ -78,11 +83,15 @@ class TrainingSpec(_Spec, frozen=True):
     @property
     def title(self) -> str:
         "What is trained, in a few words."
-        if isinstance(self.config, ExpertConfig):
-            return f"{self.config.task} on {self.config.form} input"
-        return f"the {self.config.kind} on {self.data[0].source}" + " after MsAT" * bool(
-            self.parent
-        )
+        config = self.config
+        if isinstance(config, SolverConfig):
+            return f"the {config.kind} on {self.data[0].source}" + " after MsAT" * bool(self.parent)
+        after = f", after {self.parent.training.config.task}" if self.parent else ""
+        if not isinstance(config, ExpertConfig):
+            return (
+                f"{self.model.name.split('/')[-1]} for {config.task} on {config.form} input{after}"
+            )
+        return f"{config.task} on {config.reframe or config.form} input{', with rationales' * config.rationale}{after}"
 
 
 class Checkpoint(BaseModel, frozen=True, extra="forbid"):
@@ -96,11 +105,11 @@ class ExpertRef(_Spec, frozen=True):
     "One expert: a checkpoint, or the untuned model."
 
     model: ModelSpec
-    config: ExpertConfig | SolverConfig
+    config: Config
     checkpoint: Checkpoint | None = None
 
     def components(self) -> tuple[str, ...]:
-        return ("forms", "prompts", "answers") if self.config.kind == "qlora" else ("solvers",)
+        return _components(self.config, "answers")
 
     @classmethod
     def after(cls, training: TrainingSpec, epoch: int = 0) -> "ExpertRef":
@@ -157,7 +166,7 @@ class FolderRef(_Spec, frozen=True):
 class BaselineRef(_Spec, frozen=True):
     "A baseline, fitted on `train`."
 
-    baseline: Literal["majority", "tfidf", "equation"]
+    baseline: Literal["majority", "tfidf", "hypothesis", "shortcut", "equation"]
     train: DataSpec
 
     def components(self) -> tuple[str, ...]:

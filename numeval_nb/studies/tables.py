@@ -142,9 +142,14 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
     if not all(map(all, lines)):
         return replace(blank, reason="the rows that were scored hold no such item")
     records = [store.record(id) for need in cell.needs for id in runs[need]]
+    if cell.metric == "n_examples":  # the size of the training set
+        rows = store.record(records[0].parents[-1]).metrics["rows"]
+        figures = asdict(Estimate(rows, rows, rows, rows)) | {"seeds": len(records)}
+    else:
+        figures = _figures(cell, lines)
     return replace(
         blank,
-        **_figures(cell, lines),
+        **figures,
         status="measured",
         model=", ".join(dict.fromkeys(record.model for record in records)),
         runs=tuple(record.id for record in records),
@@ -162,7 +167,9 @@ def _not_run(blank: Result, cell: Cell, table: str, profiles: dict[str, Profile]
         profile = blank.profile
     elif blank.profile in profiles:
         reason = f"the {blank.profile} profile's budget does not cover it"
-    return replace(blank, reason=reason, command=f"numeval reproduce {table} --profile {profile}")
+    return replace(
+        blank, reason=cell.why or reason, command=f"numeval reproduce {table} --profile {profile}"
+    )
 
 
 def results(tables: dict[str, Table], store: Store, profile: str | None = None) -> list[Result]:

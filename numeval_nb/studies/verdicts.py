@@ -18,12 +18,26 @@ from .tables import Result, results, select_tables
 _Word = Literal["holds", "does not hold", "inconclusive at this scale", "not tested"]
 
 
-def _judge(cells: Sequence[Result], spread: float, margin: float) -> tuple[_Word, list[bool]]:
+_Kind = Literal["gain", "at most", "at least"]
+
+
+def _judge(
+    cells: Sequence[Result], spread: float, margin: float, kind: _Kind = "gain"
+) -> tuple[_Word, list[bool]]:
     if any(cell.p is None for cell in cells):
         return "not tested", []
     values, p_values = [cell.value or 0 for cell in cells], holm([cell.p or 1 for cell in cells])
     clear = [p < 0.05 and abs(value) > spread for value, p in zip(values, p_values, strict=True)]
     signs = [value > 0 for value, counts in zip(values, clear, strict=True) if counts]
+    if kind != "gain":
+        below, above = (
+            [(c.high or 0) < margin for c in cells],
+            [(c.low or 0) >= margin for c in cells],
+        )
+        within, outside = (below, above) if kind == "at most" else (above, below)
+        return "holds" if all(within) else "does not hold" if any(
+            outside
+        ) else "inconclusive at this scale", clear
     if all(signs) and 2 * len(signs) >= len(cells):
         return "holds", clear
     if (signs and not any(signs)) or all((cell.high or 0) < margin for cell in cells):
@@ -36,11 +50,69 @@ class _Claim:
     text: str
     table: str
     row: str
-    margin: float = 1.0  # the least gain of interest
+    margin: float = 1.0  # the least difference of interest
     seeds: str | None = None  # the table with the repeated training; None if its unit differs
+    kind: _Kind = "gain"
+    limit: str = ""  # what a small model cannot show about a large one
+
+
+def _mamet(text: str, row: str, limit: str, margin: float = 1, kind: _Kind = "gain") -> _Claim:
+    return _Claim(text, "mamet-differences", row, margin, "mamet-awpnli", kind, limit)
 
 
 _CLAIMS = {
+    "mamet": [
+        _mamet(
+            "Fine-tuning beats the untuned model",
+            "tuned less untuned",
+            "A large model starts higher.",
+        ),
+        _mamet(
+            "Chain of thought is best",
+            "thought less normal",
+            "A large model may reason better, and the paper's rationales are unknown.",
+        ),
+        _mamet(
+            "Char input helps",
+            "char less original",
+            "It depends on the tokenizer, and the test leaves little room.",
+        ),
+        _mamet(
+            "Scientific input hurts",
+            "less scientific",
+            "A large model may know the notation already.",
+        ),
+        _mamet(
+            "One model is worse than experts",
+            "less one model",
+            "A large model has more room for two tasks.",
+        ),
+        _mamet(
+            "MAMET beats the encoders",
+            "less an encoder",
+            "Our language model is no larger than they are.",
+        ),
+        _mamet(
+            "Routing costs under a point",
+            "less routed",
+            "A large model routes differently.",
+            kind="at most",
+        ),
+        _mamet(
+            "The untuned model solves QQA (45 points over the majority)",
+            "less majority",
+            "A large model knows far more physics.",
+            45,
+            "at least",
+        ),
+        _mamet(
+            "Rationales add under 3 points on AWPNLI",
+            "rationales less",
+            "A large model may do the arithmetic that they show.",
+            3,
+            "at most",
+        ),
+    ],
     "msat": [
         _Claim("MsAT helps the program writer", "msat-gain", "RoBERTaGen", seeds="msat-main"),
         _Claim(
@@ -48,7 +120,7 @@ _CLAIMS = {
         ),
         _Claim("Longer pre-training is better for SVAMP", "msat-stages", "less", seeds="msat-main"),
         _Claim("Adapters forget less than tuning all weights", "msat-forgetting", "less", 0.1),
-    ]
+    ],
 }
 
 
@@ -60,16 +132,21 @@ class Verdict:
     claim: str
     verdict: _Word
     evidence: str
+    limit: str = ""
 
 
 def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Verdict:
     cells = results(select_tables([claim.table], claim.row), store, profile)
     repeated = results(select_tables([claim.seeds]), store, profile) if claim.seeds else []
     spread = max((cell.spread for cell in repeated if cell.spread is not None), default=None)
-    word, clear = _judge(cells, spread or 0, claim.margin)
+    word, clear = _judge(cells, spread or 0, claim.margin, claim.kind)
     if word == "not tested":
         return Verdict(
-            paper, claim.text, word, next(f"Run {c.command}" for c in cells if c.command)
+            paper,
+            claim.text,
+            word,
+            next(f"Run `{c.command}`." for c in cells if c.command),
+            claim.limit,
         )
     gains = (
         f"{c.dataset} {c.value:+.2f}{' (clear)' * own}" for c, own in zip(cells, clear, strict=True)
@@ -77,7 +154,7 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
     seeds, made_up = min(cell.seeds or 1 for cell in cells), any(cell.generated for cell in cells)
     evidence = (
         f"{', '.join(gains)} {'nats' if cells[0].metric == 'loss' else 'points'}. "
-        f"{str(cells[0].model).split('/')[-1]}, {seeds} seed{'s' * (seeds > 1)}"
+        f"{str(cells[0].model).split(', ')[0].split('/')[-1]}, {seeds} seed{'s' * (seeds > 1)}"
         f"{', generated data' * made_up}; "
         + (
             "no spread between seeds was measured."
@@ -85,7 +162,7 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
             else f"seeds spread by {spread:.2f}."
         )
     )
-    return Verdict(paper, claim.text, word, evidence)
+    return Verdict(paper, claim.text, word, evidence, claim.limit)
 
 
 def verdicts(papers: Sequence[str], store: Store, profile: str | None = None) -> list[Verdict]:
@@ -100,5 +177,8 @@ def verdicts(papers: Sequence[str], store: Store, profile: str | None = None) ->
 
 def verdict_sheet(found: Sequence[Verdict]) -> Sheet:
     "`found` as a table."
-    rows = [["Claim", "Verdict", "Evidence"], *([v.claim, v.verdict, v.evidence] for v in found)]
+    rows = [
+        ["Claim", "Verdict", "Evidence"],
+        *([v.claim, v.verdict, f"{v.evidence} {v.limit}".strip()] for v in found),
+    ]
     return Sheet("Verdicts", rows, ["Each verdict is about the model named, not the paper's."])

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -111,3 +112,8 @@ def numeval(capsys):
         return main([*map(str, arguments)]), *capsys.readouterr()
 
     return run
+
+
+def measured(printed):
+    """The data sets of the measured cells in a table that was printed as JSON."""
+    return [cell["dataset"] for cell in json.loads(printed) if cell["status"] == "measured"]

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from conftest import measured
 from safetensors.torch import load_file
 
 from numeval_nb.studies.store import Store
@@ -144,7 +145,7 @@ def test_a_scheduler_is_joined_and_a_failed_run_is_named(options, tiny_profile, 
         )
         code, out, error = numeval(*asked, "--scheduler", cluster.scheduler_address, "--json")
         assert len(cluster.scheduler.workers) == 1  # it is left as it was found
-    assert code == 2 and [cell["status"] for cell in json.loads(out)] == ["not run", "measured"]
+    assert code == 2 and measured(out) == ["QQA"]
     assert "2 of 3 runs failed: train qp on original input, seed 0 (the loss is nan" in error
 
 

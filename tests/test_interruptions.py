@@ -12,6 +12,7 @@ import time
 
 import pytest
 import torch
+from conftest import measured
 from safetensors.torch import load_file
 
 from numeval_nb.cli import main
@@ -155,7 +156,7 @@ def test_a_full_disk_is_named_and_finished_runs_stay_whole(table, room, options,
     last = (tmp_path / "log").read_text().splitlines()[-1]
     assert "cannot be written" in last or "is the disk full?" in last
     assert finished(tmp_path / "runs") == before
-    assert json.loads(numeval("reproduce", table, *options, "--json")[1])[0]["status"] == "measured"
+    assert len(measured(numeval("reproduce", table, *options, "--json")[1])) == 1
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,7 @@ def test_one_failed_run_does_not_stop_the_rest(options, tmp_path, numeval, monke
 
     monkeypatch.setattr(Runner, "_fit", refuse)
     code, out, error = numeval("reproduce", "mamet-2", "mamet-7", *options, "--json")
-    assert code == 2 and [cell["status"] for cell in json.loads(out)] == ["not run", "measured"]
+    assert code == 2 and measured(out) == ["QQA"]
     assert (
         "2 of 3 runs failed: train qp on original input, seed 0 (RuntimeError: the device" in error
     )
@@ -206,5 +207,5 @@ def test_records_merge_by_copying_folders(tiny_profile, no_data, tmp_path, numev
         )
         assert numeval(*asked, "--profile", tiny_profile, "--data", no_data)[0] == 0
         shutil.copytree(tmp_path / row, tmp_path / "both", dirs_exist_ok=True)
-    cells = json.loads(numeval("tables", "baselines", "--runs", tmp_path / "both", "--json")[1])
-    assert [cell["dataset"] for cell in cells if cell["status"] == "measured"] == ["QP", "QQA"]
+    printed = numeval("tables", "baselines", "--runs", tmp_path / "both", "--json")[1]
+    assert measured(printed) == ["QP", "QQA"]

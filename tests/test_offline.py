@@ -103,9 +103,9 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
         asked = [sys.executable, "-c", UNPLUGGED, "reproduce", *tables, *profile, "--json"]
         done = subprocess.run(asked, env=environment | more, **options)
         assert done.returncode == 0 and "Retrying" not in done.stderr, done.stderr
-        return {(cell["status"], cell["generated"]) for cell in json.loads(done.stdout)}
+        return [c["generated"] for c in json.loads(done.stdout) if c["status"] == "measured"]
 
-    assert unplugged("mamet-7", HF_HUB_OFFLINE="1") == {("measured", False)}
+    assert unplugged("mamet-7", HF_HUB_OFFLINE="1") == [False]
     # A model with a pinned revision needs no such setting.
     pinned = (
         (tmp_path / "hub.toml")
@@ -113,7 +113,7 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
         .replace('name = "us/', f'revision = "{COMMIT}", name = "us/')
     )
     (tmp_path / "hub.toml").write_text(pinned)
-    assert unplugged("mamet-2", "msat-forgetting") == {("measured", False)}
+    assert unplugged("mamet-2", "msat-forgetting") == [False] * 7
     (adapter,) = tmp_path.glob("runs/*/weights/*/adapter_config.json")
     assert json.loads(adapter.read_text())["base_model_name_or_path"] == "us/causal"
 

@@ -9,6 +9,7 @@ import pytest
 from numeval_nb import FORMS, System
 from numeval_nb.core import inputs_of
 from numeval_nb.data.generated import generate
+from numeval_nb.data.sources import SPLITS
 from numeval_nb.engine.model import LocalModel
 from numeval_nb.mamet.experts import Expert
 from numeval_nb.mamet.prompts import ExpertConfig
@@ -61,16 +62,19 @@ def shrunk(values, encoder):
 def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data, tmp_path):
     profile = load_profile(name).changed(model=tiny.name, allow="generated", seeds=[0])
     profile = narrowed(profile, ["qp", "qnli", "qqa"], rows=2)
-    rows = dict.fromkeys(["train", "dev", "test"], dict.fromkeys(["qp", "qnli", "qqa", "mwp"], 2))
-    profile = profile.changed(rows=rows, msat=shrunk(profile.msat.model_dump(), encoder))
+    tasks = "qp", "qnli", "qqa", "mwp", "comparing"
+    values = shrunk(profile.model_dump(include={"msat", "encoders"}), encoder)
+    profile = profile.changed(rows=dict.fromkeys(SPLITS, dict.fromkeys(tasks, 2)), **values)
     runner = Runner(Store(tmp_path), no_data)
     steps = [step for step in plan(TABLES, profile, runner) if ":" not in step.name]
     assert name != "paper" or all(
         profile.has(n) for t in TABLES.values() for c in t.cells for n in c.needs
     )
+    # The rest of these grids differ from a cell that is run only in their data or starting point.
+    like_another = r"msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)|encoder/(?!BERT/\w+/char/qqa)"
     for step in steps:
         assert EvaluationSpec.model_validate_json(step.spec.model_dump_json()) == step.spec
-        if not re.match("msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)", step.name):
+        if not re.match(like_another, step.name):
             assert runner.evaluate(step.spec).id == step.spec.id
 
 
@@ -114,6 +118,11 @@ def test_finished_runs_are_skipped_and_lost_weights_are_retrained(again, tmp_pat
     assert again("reproduce")[0] == 0 and not [*tmp_path.glob("runs/*/weights")]
     assert again("train", "qnli", "--out", tmp_path / "system")[0] == 0
     assert len([*tmp_path.glob("runs/*/weights")]) == 1 and records(tmp_path) == before
+
+
+def test_no_run_is_planned_for_half_a_difference(tiny_profile, no_data, tmp_path):
+    tables = select_tables(["mamet-differences"], "char less original")
+    assert plan(tables, load_profile(tiny_profile), Runner(Store(tmp_path), no_data)) == []
 
 
 def test_seeds_are_averaged(again, tmp_path):

@@ -243,7 +243,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         # Records hold no benchmark text, and groups of different tasks must not meet.
         return [replace(example, group=f"{self.task}/{example.group}") for example in examples]
 
-# %% ../../nbs/data/sources.ipynb #46326cf0
+# %% ../../nbs/data/sources.ipynb #9f51fef3
 UNKNOWN = "unknown"
 
 
@@ -263,7 +263,7 @@ def choose_data(
     rows: int | None = None,
     strict: bool = True,
 ) -> DataSpec:
-    "The best source of a task or data set in `folder`, no worse than `allow`; else the best to get."
+    "The best source of a data set in `folder`, no worse than `allow`; else the best to get."
     dataset = look_up("task", task, {name: name for name in DATASETS})
     task, kinds = (
         task_of(dataset),

@@ -20,7 +20,7 @@ from .specs import ModelSpec, Runtime
 from .tokens import Prompt
 from .tree import Tokens
 
-# %% ../../nbs/engine/encoders.ipynb #d6facbac
+# %% ../../nbs/engine/encoders.ipynb #3f4660d6
 class EncoderBase:
     "A pre-trained encoder's tokenizer and settings. `load` gives its weights."
 
@@ -79,9 +79,8 @@ class EncoderBase:
     def check_length(self, id: str, tokens: int) -> None:
         "Refuse an input of more tokens than the encoder takes."
         if tokens > self.limit:
-            raise NumevalError(
-                f"{id}: the input is too long: {tokens:,} tokens, and the model takes {self.limit:,}"
-            )
+            sizes = f"{tokens:,} tokens, and the model takes {self.limit:,}"
+            raise NumevalError(f"{id}: the input is too long: {sizes}")
 
     def padded(self, sequences: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
         "Token ids and a mask of the real ones. Few distinct widths mean few kernels to compile."

@@ -15,13 +15,14 @@ from ..numerals.find import find_numerals
 from ..numerals.forms import MASK
 from ..numerals.programs import Program, by_position, decimal_text, evaluate, steps
 
-# %% ../../nbs/mamet/rationales.ipynb #b3480605
+# %% ../../nbs/mamet/rationales.ipynb #859599c3
 def _values(text: str) -> list[Decimal]:
     return [numeral.value for numeral in find_numerals(text)]
 
 
 def _compared(a: Decimal, b: Decimal) -> str:
-    return f"{decimal_text(a)} is {'above' if a > b else 'below' if a < b else 'equal to'} {decimal_text(b)}."
+    relation = "above" if a > b else "below" if a < b else "equal to"
+    return f"{decimal_text(a)} is {relation} {decimal_text(b)}."
 
 
 def _magnitude(example: Example) -> str:
@@ -36,7 +37,7 @@ def _options(example: Example) -> str:
     chosen = example.inputs[example.gold.lower()].rstrip(".")
     return f"{_compared(*values[:2])} So: {chosen}." if len(values) > 1 else f"So: {chosen}."
 
-# %% ../../nbs/mamet/rationales.ipynb #223811b5
+# %% ../../nbs/mamet/rationales.ipynb #77d877b0
 _CONCLUSIONS = {"entailment": "must", "contradiction": "cannot", "neutral": "may or may not"}
 _BOUND = re.compile(r"(?:more|less) than $")
 
@@ -60,8 +61,8 @@ def _inference(example: Example, solved: dict[str, Program | None]) -> str:
     differing = [(a, b) for a, b in zip(premise, hypothesis, strict=False) if a != b]
     if len(premise) == len(hypothesis) and len(differing) == 1:
         ((first, a), (second, b)), *_ = differing
-        said = f"The premise says {first}{decimal_text(a)} and the hypothesis {second}{decimal_text(b)}."
-        reason = f"{said} {_compared(a, b)}"
+        said, claimed = first + decimal_text(a), second + decimal_text(b)
+        reason = f"The premise says {said} and the hypothesis {claimed}. {_compared(a, b)}"
     elif hypothesis and (program := solved.get(example.inputs["premise"])):
         worked = _worked(program, [value for _, value in premise])
         reason = f"{worked} The hypothesis says {decimal_text(hypothesis[0][1], 4)}."

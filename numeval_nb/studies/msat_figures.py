@@ -10,7 +10,7 @@ from .msat_tables import BACKBONES
 from .store import Record, Store
 from .tables import Result, results, select_tables
 
-# %% ../../nbs/studies/msat_figures.ipynb #f7fff9c8
+# %% ../../nbs/studies/msat_figures.ipynb #3761562e
 _STYLES: dict[str, dict[str, Any]] = {
     "RoBERTaGen": {"color": "#b45f06", "linestyle": "--", "marker": "s"},
     "DeductReasoner": {"color": "#0b5394", "linestyle": "-", "marker": "o"},
@@ -35,7 +35,8 @@ def _curve(table: str, system: str, store: Store) -> tuple[list[Result], Record 
     points = [
         c for c in cells if c.system == system and c.runs and c.setting.endswith("pre-training")
     ]
-    last = store.record((points[-1].runs or ())[0]) if points else None
+    trained = [point for point in points if not point.setting.startswith("0%")]
+    last = store.record((trained[-1].runs or ())[0]) if trained else None
     return points, store.record(last.parents[0]) if last else None
 
 
@@ -74,9 +75,10 @@ def trajectory_figure(store: Store) -> Any:
 def stages_figure(store: Store) -> Any:
     "SVAMP accuracy against the number of pre-training steps."
     figure, (axes,) = _panels("SVAMP accuracy, percent")
-    points, pretraining = _curve("msat-stages", BACKBONES["reasoner"], store)
-    if pretraining:
-        _plot(axes, points, pretraining)
-        axes.legend(frameon=False, loc="lower right")
+    for system in BACKBONES.values():
+        points, pretraining = _curve("msat-stages", system, store)
+        if pretraining:
+            _plot(axes, points, pretraining)
+            axes.legend(frameon=False, loc="lower right")
     axes.set_ylim(bottom=0)
     return figure

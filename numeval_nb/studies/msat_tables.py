@@ -40,7 +40,7 @@ def _forgetting(setting: str, *ways: str) -> Cell:
     needs = tuple(f"msat/forgetting/{way}/loss" for way in ways)
     return Cell("Encoder", setting, "DROP passages", "loss", needs, paired=len(ways) > 1)
 
-# %% ../../nbs/studies/msat_tables.ipynb #86212267
+# %% ../../nbs/studies/msat_tables.ipynb #433f7464
 _ours = partial(Table, "ours", row="{system}, {setting}")
 _FORGETTING = [
     *(_forgetting(setting, way) for way, setting in _WAYS.items()),
@@ -139,8 +139,12 @@ MSAT_TABLES = [
         "msat-stages",
         "SVAMP, fine-tuned from each stage of pre-training",
         [
-            *(_cell("reasoner", s, "svamp", f"{s}% of pre-training") for s in range(0, 101, 20)),
-            _gain("reasoner", "svamp", "100% less 20%", start=20),
+            cell
+            for kind in BACKBONES
+            for cell in (
+                *(_cell(kind, s, "svamp", f"{s}% of pre-training") for s in range(0, 101, 20)),
+                _gain(kind, "svamp", "100% less 20%", start=20),
+            )
         ],
     ),
     _ours(

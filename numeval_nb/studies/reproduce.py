@@ -17,7 +17,7 @@ from .specs import EvaluationSpec
 from .store import Record
 from .tables import Table
 
-# %% ../../nbs/studies/reproduce.ipynb #11eeeb68
+# %% ../../nbs/studies/reproduce.ipynb #99c34512
 @dataclass(frozen=True)
 class Step:
     "A named evaluation, for one seed and fold."
@@ -32,9 +32,10 @@ def plan(
     tables: dict[str, Table], profile: Profile, runner: Runner, strict: bool = True
 ) -> list[Step]:
     "The evaluations of `tables` that `profile` covers. Unless `strict`, files may be absent."
-    needs = (need for table in tables.values() for cell in table.cells for need in cell.needs)
+    cells = (cell for table in tables.values() for cell in table.cells)
+    needs = (need for cell in cells if all(map(profile.has, cell.needs)) for need in cell.needs)
     names, first = (
-        list(filter(profile.has, dict.fromkeys(needs))),
+        list(dict.fromkeys(needs)),
         Planner(profile, runner.folder, strict=strict),
     )
     if profile.allow != "generated" and not SOURCES["comments"].present("test", runner.folder):

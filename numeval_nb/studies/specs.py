@@ -62,7 +62,7 @@ def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
         return "forms", "prompts", *of_prompts, *["rationales"] * config.rationale
     return ("solvers",) if isinstance(config, SolverConfig) else ("forms", "classifiers")
 
-# %% ../../nbs/studies/specs.ipynb #2e033d30
+# %% ../../nbs/studies/specs.ipynb #43f21586
 class TrainingSpec(_Spec, frozen=True):
     "Train one expert. It yields a checkpoint after each epoch."
 
@@ -91,7 +91,8 @@ class TrainingSpec(_Spec, frozen=True):
             return (
                 f"{self.model.name.split('/')[-1]} for {config.task} on {config.form} input{after}"
             )
-        return f"{config.task} on {config.reframe or config.form} input{', with rationales' * config.rationale}{after}"
+        reasoned = ", with rationales" * config.rationale
+        return f"{config.task} on {config.reframe or config.form} input{reasoned}{after}"
 
 
 class Checkpoint(BaseModel, frozen=True, extra="forbid"):

@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['Verdict', 'verdicts', 'verdict_sheet']
 
-# %% ../../nbs/studies/verdicts.ipynb #96445149
+# %% ../../nbs/studies/verdicts.ipynb #dd702754
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,13 +11,12 @@ from typing import Literal
 from ..core import look_up
 from ..scoring.paired import holm
 from .formats import Sheet
+from .msat_tables import BACKBONES
 from .store import Store
 from .tables import Result, results, select_tables
 
-# %% ../../nbs/studies/verdicts.ipynb #1d62a331
+# %% ../../nbs/studies/verdicts.ipynb #8aba2409
 _Word = Literal["holds", "does not hold", "inconclusive at this scale", "not tested"]
-
-
 _Kind = Literal["gain", "at most", "at least"]
 
 
@@ -35,16 +34,16 @@ def _judge(
             [(c.low or 0) >= margin for c in cells],
         )
         within, outside = (below, above) if kind == "at most" else (above, below)
-        return "holds" if all(within) else "does not hold" if any(
-            outside
-        ) else "inconclusive at this scale", clear
+        if all(within):
+            return "holds", clear
+        return ("does not hold" if any(outside) else "inconclusive at this scale"), clear
     if all(signs) and 2 * len(signs) >= len(cells):
         return "holds", clear
     if (signs and not any(signs)) or all((cell.high or 0) < margin for cell in cells):
         return "does not hold", clear
     return "inconclusive at this scale", clear
 
-# %% ../../nbs/studies/verdicts.ipynb #33e7449d
+# %% ../../nbs/studies/verdicts.ipynb #60c51296
 @dataclass(frozen=True)
 class _Claim:
     text: str
@@ -118,7 +117,15 @@ _CLAIMS = {
         _Claim(
             "MsAT helps the deductive reasoner", "msat-gain", "DeductReasoner", seeds="msat-main"
         ),
-        _Claim("Longer pre-training is better for SVAMP", "msat-stages", "less", seeds="msat-main"),
+        *(
+            _Claim(
+                f"Longer pre-training is better for the {kind} on SVAMP",
+                "msat-stages",
+                f"{system} 100% less",
+                seeds="msat-main",
+            )
+            for kind, system in BACKBONES.items()
+        ),
         _Claim("Adapters forget less than tuning all weights", "msat-forgetting", "less", 0.1),
     ],
 }

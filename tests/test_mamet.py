@@ -1,0 +1,118 @@
+"""MAMET's training modes, the data behind its experiments, and the audit."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+from numeval_nb.core import inputs_of
+from numeval_nb.data.downloads import FILES
+from numeval_nb.data.files import read_rows
+from numeval_nb.data.generated import generate
+from numeval_nb.data.sources import SPLITS, choose_data
+from numeval_nb.engine.model import LocalModel
+from numeval_nb.engine.specs import Recipe
+from numeval_nb.engine.training import train
+from numeval_nb.mamet.experts import Expert, Qlora
+from numeval_nb.mamet.prompts import ExpertConfig
+from numeval_nb.numerals.reframing import by_search_and_replace
+from numeval_nb.scoring.baselines import BASELINES
+from numeval_nb.studies.audit import audit_benchmark
+
+
+def test_a_rationale_is_written_at_test_time_and_only_what_follows_it_counts(tiny, monkeypatch):
+    lm, example = LocalModel(tiny), generate("qnli", "dev")[0]
+    expert = Expert(lm, ExpertConfig(task="qnli", rationale=True))
+    (item,) = expert.items([example])
+    taught = lm.encoder.tokenizer.decode(item.answer)
+    assert "The premise says" in taught and f"Answer: {example.gold}" in taught
+    for written, answer in [("Not neutral. Answer: entailment", "entailment"), ("neutral", None)]:
+        monkeypatch.setattr(lm, "generate", lambda *_, written=written: [written])
+        assert expert.predict(inputs_of([example]))[0].answer == answer
+
+
+def test_a_mixed_adapter_gets_each_task_in_its_own_prompt(tiny):
+    lm, tasks = LocalModel(tiny), ("qp", "qnli", "qqa")
+    data = [generate(task, "dev")[0] for task in tasks]
+    mixed = Qlora().build(lm, "mixed", ExpertConfig(task="mixed"), Recipe(), data).items
+    alone = zip(tasks, data, strict=True)
+    assert mixed == [Expert(lm, ExpertConfig(task=task)).items([e])[0] for task, e in alone]
+
+
+def test_a_second_task_starts_from_the_first_ones_adapter(tiny, tmp_path):
+    def built(task, start=None):
+        config, data = ExpertConfig(task=task), generate(task, "dev")[:8]
+        return Qlora().build(LocalModel(tiny), task, config, Recipe(), data, start)
+
+    def weights(trainable):
+        return [weight for weight in trainable.model.parameters() if weight.requires_grad]
+
+    first = built("qp")
+    train(first, Recipe(warmup=0), tmp_path)
+    torch.testing.assert_close(weights(built("qnli", tmp_path / "epoch-1")), weights(first))
+    assert not all(map(torch.equal, weights(built("qnli")), weights(first)))
+
+
+def test_comments_are_read_in_the_official_schema_without_their_leaks(tmp_path):
+    row = {"id": 1, "comment": "UP 2.5 PCT", "masked": "UP [Num] PCT", "number": "2.5"}
+    row |= {"offset": 3, "length": 3, "magnitude": 1}
+    for split in SPLITS:
+        path = tmp_path / FILES[f"qp-comments-{split}"].path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps([row]))
+    (example,) = choose_data("qp-comments", "test", tmp_path).load(tmp_path)
+    assert (example.inputs, example.gold) == ({"text": "UP [Num] PCT"}, "1")
+
+
+def load(name, split, folder):
+    return choose_data(name, split, folder).load(folder)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "data", "low", "high"),
+    [("shortcut", "qnli", 99, 100), ("shortcut", "controlled", 0, 45)]
+    + [("hypothesis", "controlled", 0, 40)],
+)
+def test_the_controlled_test_defeats_the_shortcuts(baseline, data, low, high, benchmarks):
+    test = load(data, "test", benchmarks)
+    given = BASELINES[baseline](load(data, "train", benchmarks)).predict(inputs_of(test))
+    right = sum(p.answer == e.gold for p, e in zip(given, test, strict=True))
+    assert low <= 100 * right / len(test) <= high
+
+
+@pytest.mark.parametrize("name", ["controlled", "awpnli"])
+def test_our_own_splits_share_no_premise(name, benchmarks):
+    train, test = (load(name, split, benchmarks) for split in ("train", "test"))
+    assert not {e.group for e in train} & {e.group for e in test}
+    assert len(train) == {"controlled": 6000, "awpnli": 190}[name]
+
+
+def test_we_garble_as_the_organisers_did(benchmarks):
+    rows = read_rows(FILES["stress-dev"].verified(benchmarks), ["statement1"])
+    for row in rows:
+        made = by_search_and_replace(row.text("statement1"), "sci_10e")
+        assert made.split() == row.text("statement1_sci_10e").split()
+    assert len(rows) == 970
+
+
+def test_the_audit_finds_the_stress_tests_faults(benchmarks):
+    flagged = " ".join(f.check for f in audit_benchmark("qnli", benchmarks) if f.flagged)
+    for fault in ("numbers aside", "'more than'", "statement1_sci_10e is garbled"):
+        assert fault in flagged
+    assert "also in training" not in flagged and "away" not in flagged
+
+
+def test_the_audit_reads_a_users_files(numeval, tmp_path):
+    train = generate("qnli", "train")[:90]
+    test = [*generate("qnli", "dev")[:28], train[0], replace(train[1], gold="unknown")]
+    for name, examples in (("train.csv", train), ("test.csv", test)):
+        lines = [";".join([*e.inputs.values(), e.gold, e.gold[0]]) for e in examples]
+        (tmp_path / name).write_text("\n".join(["\ufeffA;B;Verdict;Code", *lines]))
+    options = "--test", tmp_path / "test.csv", "--inputs", "a,b", "--label", "verdict", "--json"
+    printed = numeval("data", "audit", tmp_path / "train.csv", *options)[1]
+    found = {finding["check"]: finding["count"] for finding in json.loads(printed)}
+    assert (
+        found["test rows also in training"] == 2 and found["inputs with more than one label"] == 1
+    )
+    assert found["right by the column code, which gives the label away"] == 29

@@ -40,5 +40,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.developer: settings.ini setup.py | $(BIN)/python
-	$(BIN)/pip install --quiet $(PINS) --editable ".[book,bench,cluster,dev]"
+	$(BIN)/pip install --quiet $(PINS) --editable ".[book,bench,cluster,ner,dev]"
 	@touch $@ .venv/.user

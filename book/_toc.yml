@@ -4,12 +4,14 @@ parts:
   - caption: Results
     chapters:
       - file: chapters/mamet
+      - file: chapters/edigit
       - file: chapters/msat
       - file: chapters/speed
   - caption: Manual
     chapters:
       - file: manual/commands
       - file: manual/numerals
+      - file: manual/perturb
       - file: manual/programs
       - file: manual/data
       - file: manual/runs
@@ -25,6 +27,7 @@ parts:
           - glob: library/scoring/*
           - glob: library/engine/*
           - glob: library/mamet/*
+          - glob: library/edigit/*
           - glob: library/msat/*
           - file: library/system
           - glob: library/studies/*

@@ -7,37 +7,53 @@ from typing import TYPE_CHECKING, Any
 
 from .core import Answer, Example, NumevalError, Prediction
 from .data.msat import generate_msat
+from .data.perturbation import perturb
 from .numerals.find import Numeral, find_numerals
-from .numerals.forms import FORMS, decode, encode
+from .numerals.forms import FORMS, decode, encode, encode_with_offsets
 from .numerals.programs import run_program
+from .scoring.drop import DropScore, drop_score
 from .scoring.extract import extract_choice, extract_number, number_match
 
 if TYPE_CHECKING:
+    from .edigit.entities import load_selector
+    from .engine.markers import add_form_tokens
     from .msat.adapters import add_adapters
     from .system import System
 
 __all__ = [
     "FORMS",
     "Answer",
+    "DropScore",
     "Example",
     "Numeral",
     "NumevalError",
     "Prediction",
     "System",
     "add_adapters",
+    "add_form_tokens",
     "decode",
+    "drop_score",
     "encode",
+    "encode_with_offsets",
     "extract_choice",
     "extract_number",
     "find_numerals",
     "generate_msat",
+    "load_selector",
     "number_match",
+    "perturb",
     "run_program",
 ]
+_LATER = {
+    "System": ".system",
+    "add_adapters": ".msat.adapters",
+    "add_form_tokens": ".engine.markers",
+    "load_selector": ".edigit.entities",
+}
 
 
 def __getattr__(name: str) -> Any:
     # The text functions should not pay for importing what models need.
-    if module := {"System": ".system", "add_adapters": ".msat.adapters"}.get(name):
+    if module := _LATER.get(name):
         return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

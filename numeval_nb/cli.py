@@ -3,7 +3,8 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/cli.ipynb #ba72f2e5
+# %% ../nbs/cli.ipynb #bd555e53
+import gzip
 import json
 import os
 import re
@@ -22,7 +23,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from .core import NumevalError, look_up, validated
+from .core import NumevalError, look_up, require, validated
 from .data.files import read_rows, read_text
 from .numerals.find import find_numerals
 from .numerals.forms import FORMS, decode, encode, form_name
@@ -32,14 +33,14 @@ if TYPE_CHECKING:
     from numeval_nb.engine.specs import Runtime
     from numeval_nb.studies.runner import Runner
 
-# %% ../nbs/cli.ipynb #15a7c5c8
+# %% ../nbs/cli.ipynb #b0dc4fdd
 _app = typer.Typer(
     help="Can this model handle numbers, and do the published results hold?",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_data = typer.Typer(help="List, download, import and audit data.")
+_data = typer.Typer(help="List, download, import, audit and survey data.")
 _app.add_typer(_data, name="data")
 _msat = typer.Typer(help="Generate MsAT items, and run programs and equations.")
 _app.add_typer(_msat, name="msat")
@@ -123,7 +124,7 @@ def _leading(runner: "Runner") -> Iterator[None]:
     finally:
         TEAM.announce("")
 
-# %% ../nbs/cli.ipynb #bf1ef091
+# %% ../nbs/cli.ipynb #8eed4177
 @_app.command("find", context_settings=_TAKES_TEXT)
 def _find(text: _Text, as_json: _Json = False) -> None:
     "List the numerals in a text, with their offsets and exact values."
@@ -148,15 +149,134 @@ def _decode(text: _Text, form: _Form, as_json: _Json = False) -> None:
 @_app.command("score")
 def _score(
     file: Annotated[Path, Argument(help="CSV, TSV or JSON (Lines), with prediction and gold.")],
-    metric: Annotated[str, Option(help="number or choice.")],
+    metric: Annotated[str, Option(help="number, choice or drop.")],
+    official: Annotated[
+        bool, Option("--official", help="DROP's own scorer, to compare with papers.")
+    ] = False,
     as_json: _Json = False,
 ) -> None:
     "Score a file of model outputs against gold answers."
-    from numeval_nb.scoring.files import score_file
+    from numeval_nb.scoring.files import score_drop_file, score_file
 
-    score, unparsable = score_file(file, metric)
-    line = f"{score}; {unparsable} with no answer to read"
-    _report(as_json, {"metric": metric, **asdict(score), "unparsable": unparsable}, line)
+    more: dict[str, object] = {}
+    if metric.strip().lower() == "drop":
+        score, f1, unparsable = score_drop_file(file, official)
+        line = f"{'official' if official else 'corrected'} EM {score}, F1 {f1:.2f}"
+        more = {"f1": f1, "official": official}
+    elif official:
+        raise NumevalError("--official applies to --metric drop")
+    else:
+        score, unparsable = score_file(file, metric)
+        line = str(score)
+    values = {"metric": metric, **asdict(score), "unparsable": unparsable, **more}
+    _report(as_json, values, f"{line}; {unparsable} with no answer to read")
+
+# %% ../nbs/cli.ipynb #d2fea08a
+_Selector = Annotated[str, Option(help="What chooses the numbers: rules, stanza or spacy.")]
+_NerModel = Annotated[Path | None, Option(help="The folder of that selector's model.")]
+_Record = Annotated[Path | None, Option(help="Save the whole record as JSON here.")]
+
+
+def _save(path: Path, text: str) -> None:
+    from numeval_nb.studies.store import write_whole
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = text.encode("utf-8", "backslashreplace")
+    write_whole(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+
+
+@_app.command("perturb")
+def _perturb(
+    file: Annotated[Path, Argument(help="DROP in any of its layouts, or rows of your own.")],
+    out: Annotated[Path, Option(help="A new file, which gets the same layout.")],
+    factor: Annotated[str | None, Option(help="Multiply each quantity by this.")] = None,
+    add: Annotated[str | None, Option(help="Add this to each quantity.")] = None,
+    originals: Annotated[
+        Path | None, Option(help="A new file for the kept questions as they were.")
+    ] = None,
+    inputs: Annotated[str, Option(help="If not DROP: the columns of text, such as a,b.")] = "",
+    equation: Annotated[str | None, Option(help="The column that derives the answer.")] = None,
+    label: Annotated[str, Option(help="The column of that answer.")] = "answer",
+    keep_label: Annotated[
+        bool, Option("--keep-label", help="Declare that the labels do not change.")
+    ] = False,
+    selector: _Selector = "rules",
+    ner_model: _NerModel = None,
+    as_json: _Json = False,
+) -> None:
+    "Change the quantities in a data set, and recompute its answers."
+    from numeval_nb.data.perturbation import Perturber
+    from numeval_nb.data.perturbed_files import Columns, perturb_file
+    from numeval_nb.edigit.entities import load_selector
+    from numeval_nb.numerals.operations import read_operation
+    from numeval_nb.studies.edigit_views import tally_sheet
+
+    if (factor is None) == (add is None):
+        raise NumevalError("give either --factor or --add")
+    operation = read_operation(f"ADD({add})" if factor is None else f"FACTOR({factor})")
+    if any([inputs, equation, keep_label]) and (not inputs or bool(equation) == keep_label):
+        raise NumevalError("a file that is not DROP needs --inputs, and --equation or --keep-label")
+    if taken := [path for path in (out, originals) if path and path.exists()]:
+        raise NumevalError(f"{taken[0]}: already exists; name a new file")
+    if originals and originals.resolve() == out.resolve():
+        raise NumevalError("--out and --originals must be two files")
+    *names, derived, answer = (
+        n.strip().lower() for n in [*inputs.split(","), equation or "", label]
+    )
+    columns = Columns(names, derived or None, answer) if inputs else None
+    perturber = Perturber(operation, load_selector(selector, ner_model))
+    new, old, tally = perturb_file(file, perturber, columns)
+    _save(out, new)
+    if originals:
+        _save(originals, old)
+    _report(as_json, vars(tally), tally_sheet([vars(tally)], f"{out}: {tally.layout}").render())
+
+
+@_app.command("probe")
+def _probe(
+    models: Annotated[list[str], Argument(help="Hugging Face ids or folders.")],
+    picture: Annotated[Path | None, Option(help="Draw the pieces in a PNG, SVG or PDF.")] = None,
+    out: _Record = None,
+    as_json: _Json = False,
+) -> None:
+    "Show how tokenizers cut numbers, and what each surface form costs."
+    from numeval_nb.edigit.probes import probe
+    from numeval_nb.studies.edigit_views import probe_figure, probe_sheet
+
+    if picture:
+        look_up("picture format", picture.suffix[1:], dict.fromkeys(["png", "svg", "pdf"]))
+        require("book", "matplotlib")
+    probes = [asdict(probe(model)) for model in models]
+    shown = [{name: own[name] for name in own if name != "counts"} for own in probes]
+    _report(as_json, shown, probe_sheet(probes).render())
+    if out:
+        _save(out, json.dumps({"format": 1, "probes": probes}, indent=1) + "\n")
+    if picture:
+        probe_figure(probes).savefig(picture, dpi=150)
+
+
+@_data.command("survey")
+def _survey(
+    against: Annotated[str | None, Option(help="Compare the rules with stanza or spacy.")] = None,
+    ner_model: _NerModel = None,
+    out: _Record = None,
+    data: _Data = None,
+    as_json: _Json = False,
+) -> None:
+    "Count what the four perturbations keep of DROP's dev set, and how they move its numbers."
+    from numeval_nb.data.downloads import data_folder
+    from numeval_nb.edigit.entities import load_selector
+    from numeval_nb.studies.edigit_views import agreement_sheet, tally_sheet
+    from numeval_nb.studies.survey import survey
+
+    record = survey(data_folder(data), load_selector(against, ner_model) if against else None)
+    sheets = [
+        tally_sheet(record["tallies"], "DROP dev"),
+        *[agreement_sheet(record)] * bool(against),
+    ]
+    _report(as_json, record, "\n\n".join(sheet.render() for sheet in sheets))
+    if out:
+        _save(out, json.dumps(record) + "\n")
 
 # %% ../nbs/cli.ipynb #c995f13b
 @_data.command("list")
@@ -459,7 +579,7 @@ def _ask(
     ]
     _report(as_json, [asdict(answer) for answer in answers], _grid(rows, "no inputs"))
 
-# %% ../nbs/cli.ipynb #58bc5728
+# %% ../nbs/cli.ipynb #165034dc
 @_app.command("reproduce")
 def _reproduce(
     tables: _Tables = None,
@@ -609,7 +729,7 @@ def _chapters(
 def _bench(
     workloads: Annotated[
         list[str] | None,
-        Argument(help="train, score, drop, routed, train-x10, score-x10, msat. [default: all]"),
+        Argument(help="train, score, drop, routed, train-x10, score-x10, msat, perturb."),
     ] = None,
     profile: _Profile = "laptop",
     model: _Model = None,
@@ -622,7 +742,7 @@ def _bench(
     examples: Annotated[int | None, Option(min=8, help="Examples in a round.")] = None,
     rounds: Annotated[int, Option(min=3)] = 3,
     prompts: Annotated[str, Option(help="The QNLI prompts to measure.")] = "chat,bare",
-    out: Annotated[Path | None, Option(help="Save the whole record as JSON here.")] = None,
+    out: _Record = None,
     data: _Data = None,
     device: _Device = "auto",
     precision: _Precision = "auto",

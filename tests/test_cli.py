@@ -70,6 +70,17 @@ BAD = {
     "score absent.csv --metric number": "absent.csv: No such file",
     "score bad.csv --metric number": "bad.csv, line 3: the gold answer 'many'",
     "score bad.csv --metric bleu": "unknown metric 'bleu'",
+    "score bad.csv --metric number --official": "applies to --metric drop",
+    "perturb bad.csv --factor 10 --out system": "not DROP, so its new answers cannot be known",
+    "perturb bad.csv --factor 10 --out system --inputs gold": "--equation or --keep-label",
+    "perturb bad.csv --add 1 --out system --inputs gold --equation prediction --label gold": (
+        "bad.csv, line 3: the answer 'many' is not a number"
+    ),
+    "perturb bad.csv --factor ten --out system": "is not like ADD(10)",
+    "perturb bad.csv --out system": "either --factor or --add",
+    "perturb bad.csv --add 1 --out bad.csv": "already exists",
+    "probe empty": "no config.json",
+    "probe {model} --picture a.gif": "unknown picture format 'gif'",
     "find absent.txt": "absent.txt: No such file",
     "find 7 --jsno": "--jsno",
     "encode 7 --form roman": "unknown form 'roman'",

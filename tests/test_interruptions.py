@@ -1,6 +1,5 @@
 """Runs that are killed, stopped or short of disk lose nothing."""
 
-import json
 import multiprocessing
 import os
 import random

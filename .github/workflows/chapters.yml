@@ -8,7 +8,7 @@ on:
     inputs:
       chapter:
         type: choice
-        options: [mamet, msat, speed]
+        options: [mamet, edigit, msat, speed]
       profile:
         type: choice
         options: [paper, laptop, quick]

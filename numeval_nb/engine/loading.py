@@ -3,8 +3,9 @@
 # %% auto #0
 __all__ = ['DTYPES', 'settle', 'load_pretrained', 'load_config', 'load_tokenizer', 'load_weights', 'is_packed', 'add_tokens']
 
-# %% ../../nbs/engine/loading.ipynb #d57c7a87
+# %% ../../nbs/engine/loading.ipynb #90716e3e
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -110,15 +111,17 @@ def is_packed(model: Any) -> bool:
     "Whether `model` holds its weights in four bits."
     return any(type(module).__name__ == "Linear4bit" for module in model.modules())
 
-# %% ../../nbs/engine/loading.ipynb #c981be8b
-def add_tokens(model: Any, tokenizer: Any, tokens: tuple[str, ...]) -> None:
-    "Make each of `tokens` a single token, with an embedding."
-    new = [token for token in tokens if token not in tokenizer.get_vocab()]
-    pieces = [tokenizer.encode(token, add_special_tokens=False) for token in new]
+# %% ../../nbs/engine/loading.ipynb #c75deb4a
+def add_tokens(model: Any, tokenizer: Any, tokens: Sequence[Any]) -> None:
+    "Make each of `tokens`, a text or an `AddedToken`, a single token with an embedding."
+    known = tokenizer.get_vocab()
+    new = [token for token in tokens if str(token) not in known]
+    pieces = [tokenizer.encode(str(token), add_special_tokens=False) for token in new]
     tokenizer.add_tokens(new)
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    rows = tokenizer.convert_tokens_to_ids(list(map(str, new)))
     with torch.no_grad():
-        for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
-            for row, old in zip(tokenizer.convert_tokens_to_ids(new), pieces, strict=True):
+        for layer in filter(None, (model.get_input_embeddings(), model.get_output_embeddings())):
+            for row, old in zip(rows, pieces, strict=True):
                 layer.weight[row] = layer.weight[old].mean(0)

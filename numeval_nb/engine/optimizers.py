@@ -16,7 +16,7 @@ from transformers import get_scheduler
 from .loading import settle
 from .specs import Recipe, Runtime
 
-# %% ../../nbs/engine/optimizers.ipynb #1a58b16b
+# %% ../../nbs/engine/optimizers.ipynb #2fd19133
 class _WithoutBf16(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0].clone() if func is Tensor.bfloat16 else func(*args, **(kwargs or {}))
@@ -25,7 +25,7 @@ class _WithoutBf16(TorchFunctionMode):
 class _Fp32Muon(torch.optim.Muon):
     def step(self, closure: Any = None) -> Any:
         with _WithoutBf16():
-            return super().step(closure)
+            return super().step(closure)  # type: ignore[no-untyped-call]
 
 # %% ../../nbs/engine/optimizers.ipynb #e9340311
 class _Together(Optimizer):

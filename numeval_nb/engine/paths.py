@@ -101,7 +101,7 @@ class PlainPath:
         generated = output[:, stop.start :].tolist()
         return [new[: stop.lengths.get(row)] for row, new in enumerate(generated)]
 
-# %% ../../nbs/engine/paths.ipynb #2d9c0f88
+# %% ../../nbs/engine/paths.ipynb #3e645a79
 def can_tune(config: Any) -> bool:
     "Whether this architecture has plain causal attention and a plain output layer."
     known = config.model_type in ("gpt2", "llama", "mistral", "qwen2", "qwen3")
@@ -118,7 +118,8 @@ class TunedPath:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.budget = 2048 if model.device.type == "cpu" else 8192
+        # On a CPU a larger batch is no faster, and its activations only fragment the heap.
+        self.budget = 4096 // model.dtype.itemsize if model.device.type == "cpu" else 8192
 
     def batches(self, sequences: Sequence[Tokens], extra: int = 0) -> Iterator[list[int]]:
         return tree_batches(sequences, self.budget, extra)

@@ -3,12 +3,13 @@
 # %% auto #0
 __all__ = ['Sheets', 'Chapter']
 
-# %% ../../nbs/studies/chapter.ipynb #f24f8791
+# %% ../../nbs/studies/chapter.ipynb #d6f83970
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from .bench.report import bench_sheet, benchmarks_in
+from .edigit_views import edigit_record
 from .formats import Sheet
 from .report import baselines_of, table_sheet
 from .specs import TrainingSpec
@@ -54,7 +55,7 @@ def _training_row(record: Record) -> list[str]:
         f"{record.seconds / 60:.0f}",
     ]
 
-# %% ../../nbs/studies/chapter.ipynb #d4ae79ab
+# %% ../../nbs/studies/chapter.ipynb #0bdba99a
 class Chapter:
     "The reference records, and those that `profile` made in the folder `runs` if one is named."
 
@@ -82,6 +83,15 @@ class Chapter:
             for record in benchmarks_in(store)
         )
         return Sheets(Sheet(whose + s.title, s.rows, s.notes) for whose, s in sheets)
+
+    def edigit(self, name: str, sheet: Callable[[Any], Sheet]) -> Sheets:
+        "The `sheet` of the E-digit record called `name`."
+
+        def of(store: Store, profile: str | None) -> Sheet:
+            record = edigit_record(name, store)
+            return sheet(record) if record else Sheet("", [])
+
+        return self._each(of)
 
     def verdicts(self, paper: str) -> Sheets:
         "The verdicts on the claims of `paper`."

@@ -3,10 +3,11 @@
 # %% auto #0
 __all__ = ['Parameters']
 
-# %% ../../nbs/studies/parameters.ipynb #ef00570c
+# %% ../../nbs/studies/parameters.ipynb #f76ccd02
 import ast
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ from .profiles import Profile, load_profile
 from .reproduce import reproduce
 from .runner import Runner
 from .store import Store, write_whole
+from .survey import survey
 from .tables import select_tables
 
-# %% ../../nbs/studies/parameters.ipynb #aa97a20e
+# %% ../../nbs/studies/parameters.ipynb #92a09dae
 class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     "What every chapter takes. An empty one is not given."
 
@@ -85,17 +87,27 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
             profile = self._profile("encoder" if paper == "msat" else "model")
             reproduce(tables, profile, Runner(Store(self.runs), data_folder(self.data)), print)
 
+    def _once(self, name: str, record: Callable[[], object]) -> None:
+        path = Path(self.runs or "").expanduser() / name
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, json.dumps(record(), indent=1).encode() + b"\n")
+
     def benchmark(self) -> None:
         "Run the benchmark into the folder of runs, if a profile is given and that is not done."
         if self.profile and self.run:
             from numeval_nb.studies.bench import compare
 
-            profile = self._profile()
-            revision = profile.model.pinned().revision or ""
-            path = (
-                Path(self.runs or "").expanduser() / "bench" / f"{profile.name}-{revision[:8]}.json"
-            )
-            if not path.is_file():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                record = compare.bench((), profile, data_folder(self.data), Runtime(), say=print)
-                write_whole(path, json.dumps(record, indent=1).encode() + b"\n")
+            profile, folder = self._profile(), data_folder(self.data)
+            name = f"bench/{profile.name}-{(profile.model.pinned().revision or '')[:8]}.json"
+            self._once(name, lambda: compare.bench((), profile, folder, Runtime(), say=print))
+
+    def survey(self) -> None:
+        "Probe the profile's tokenizers and survey DROP, if a profile is given."
+        if self.profile and self.run:
+            from numeval_nb.edigit.probes import probe
+
+            probes = [asdict(probe(model.name)) for model in self._profile().models]
+            (Path(self.runs or "").expanduser() / "edigit/probes.json").unlink(missing_ok=True)
+            self._once("edigit/probes.json", lambda: {"format": 1, "probes": probes})
+            self._once("edigit/survey.json", lambda: survey(data_folder(self.data)))

@@ -80,7 +80,7 @@ class Result:
     p: float | None = None  # of a paired difference, uncorrected
     spread: float | None = None  # the best seed's accuracy less the worst's
 
-# %% ../../nbs/studies/tables.ipynb #c77840a3
+# %% ../../nbs/studies/tables.ipynb #d0faf693
 def _lines(store: Store, cell: Cell, id: str) -> list[Scored]:
     lines = (line for line in store.predictions(id) if cell.without not in line.tags)
     return [line for line in lines if cell.only is None or cell.only in line.tags]
@@ -142,6 +142,7 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
     if not all(map(all, lines)):
         return replace(blank, reason="the rows that were scored hold no such item")
     records = [store.record(id) for need in cell.needs for id in runs[need]]
+    figures: dict[str, Any]
     if cell.metric == "n_examples":  # the size of the training set
         rows = store.record(records[0].parents[-1]).metrics["rows"]
         figures = asdict(Estimate(rows, rows, rows, rows)) | {"seeds": len(records)}

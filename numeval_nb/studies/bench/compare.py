@@ -85,7 +85,7 @@ def _compare(
         peer_note=peers.note,
     )
 
-# %% ../../../nbs/studies/bench/compare.ipynb #c6d896ee
+# %% ../../../nbs/studies/bench/compare.ipynb #e95065d9
 _SIZES = {
     "train": 24,
     "score": 32,
@@ -94,7 +94,9 @@ _SIZES = {
     "train-x10": 24,
     "score-x10": 32,
     "msat": 85_000,
+    "perturb": 954,  # ten times this is all of DROP's dev set
 }
+_WITHOUT_MODEL = {"msat", "perturb"}
 
 
 def _measure(
@@ -134,8 +136,9 @@ def bench(
     require("bench", *peers)
     runtime, rows, rates = settle(runtime), list[Comparison](), list[dict[str, float]]()
     job = Job("", 400, profile.model, runtime, data, profile.allow, system=system)
-    readers = {"drop": job.drop, "routed": job.stream}  # a missing file should stop us at once
-    on_model = shape is not None or names != ["msat"]
+    # A missing file should stop us at once.
+    readers = {"drop": job.drop, "perturb": job.drop, "routed": job.stream}
+    on_model = shape is not None or not set(names) <= _WITHOUT_MODEL
     texts = [raw_text(example.inputs) for example in job.qnli()] if on_model else []
     texts += [text for name in names if name in readers for text in readers[name]()]
     with TemporaryDirectory() as scratch:
@@ -151,7 +154,9 @@ def bench(
                 narrowed(profile, list(TASKS), epochs=1, rows=80), runner, Path(scratch) / "system"
             )
         for name in names:
-            count = size or _SIZES[name] * (1 if runtime.device == "cpu" or name == "msat" else 4)
+            count = size or _SIZES[name] * (
+                1 if runtime.device == "cpu" or name in _WITHOUT_MODEL else 4
+            )
             for prompt in styles if name in ("train", "score") else styles[:1]:
                 values: dict[str, Any] = {"workload": name.removesuffix("-x10"), "prompt": prompt}
                 say(

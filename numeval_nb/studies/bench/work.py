@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['RECIPE', 'NEW_TOKENS', 'STOP', 'OURS', 'Job', 'Side', 'needed_operations', 'routed']
 
-# %% ../../../nbs/studies/bench/work.ipynb #5a998c21
+# %% ../../../nbs/studies/bench/work.ipynb #099960c9
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from ...core import Example, inputs_of
 from ...data.downloads import FILES
 from ...data.files import read_rows
 from ...data.msat import generate_msat, item_lines
+from ...data.perturbation import Perturber
 from ...data.sources import Standing, choose_data
 from ...data.tasks import TASKS, raw_text
 from ...engine.model import LocalModel
@@ -26,6 +27,8 @@ from ...engine.training import train
 from ...engine.tree import Continuation, Tree
 from ...mamet.experts import Expert, Qlora
 from ...mamet.prompts import ExpertConfig
+from ...numerals.operations import read_operation
+from ..survey import drop_dev, perturb_rows
 from ...system import System
 
 # %% ../../../nbs/studies/bench/work.ipynb #1880e9a3
@@ -105,7 +108,7 @@ def needed_operations(lm: LocalModel, batch: Sequence[Continuation], training: b
     )
     return float(2 * fixed + 3 * moving if training else fixed + moving)
 
-# %% ../../../nbs/studies/bench/work.ipynb #52069dc8
+# %% ../../../nbs/studies/bench/work.ipynb #0054245c
 def _train(job: Job) -> Side:
     lm, seen = LocalModel(job.model, job.runtime), list[Sequence[Continuation]]()
 
@@ -169,8 +172,19 @@ def _msat(job: Job) -> Side:
     return Side(run, "one core")
 
 
+def _perturb(job: Job) -> Side:
+    rows = sorted(drop_dev(job.data), key=lambda row: row.text("context"))[: job.size]
+
+    def run() -> list[str]:
+        perturb_rows(rows, Perturber(read_operation("FACTOR(100)")))
+        return [""] * len(rows)
+
+    return Side(run, "one core")
+
+
 OURS: dict[str, Callable[[Job], Side]] = {
     "msat": _msat,
+    "perturb": _perturb,
     "train": _train,
     "score": _score,
     "drop": _drop,

@@ -76,7 +76,7 @@ def test_offsets_follow_every_character(text, form):
         ("How many percent left?", "87.5", "87.5"),
         ("How many points were scored?", "64", None),
         ("How many years passed?", "64", None),
-        ("How many kicks were there?", "8", None),
+        ("How many kicks were there?", "1", None),
     ],
 )
 def test_an_answer_is_recomputed_or_dropped(asked, gold, new):
@@ -211,15 +211,11 @@ CENSUS = "By 2000 it had 49,927 people.  They paid $12.50 for the 3rd map."
 
 def test_the_real_stanza_pipeline_maps_tags_back_to_numerals(tmp_path, monkeypatch):
     """A tagger that needs no weights stands in for Stanza's own, inside its pipeline."""
-    import stanza
-    from stanza.pipeline.processor import ProcessorVariant, register_processor_variant
+    from stanza.pipeline.processor import Processor
+    from stanza.pipeline.registry import NAME_TO_PROCESSOR_CLASS
 
-    @register_processor_variant("ner", "listed")
-    class Listed(ProcessorVariant):
-        OVERRIDE = True
-
-        def __init__(self, config):
-            pass
+    class Listed(Processor):
+        PROVIDES_DEFAULT, REQUIRES_DEFAULT = {"ner"}, {"tokenize"}
 
         def process(self, doc):
             tags = {"2000": "S-DATE", "49,927": "S-CARDINAL", "$": "B-MONEY", "12.50": "E-MONEY"}
@@ -229,16 +225,10 @@ def test_the_real_stanza_pipeline_maps_tags_back_to_numerals(tmp_path, monkeypat
 
     with pytest.raises(NumevalError, match="stanza.download"):
         load_selector("stanza", tmp_path)
-    index = {"lang_name": "English", "tokenize": {"any": {}}, "ner": {}}
-    index["packages"] = {"default": {"tokenize": "any", "ner": "listed"}}
+    index = {"lang_name": "English", "tokenize": {"any": {}}, "ner": {"any": {}}}
+    index["packages"] = {"default": {"tokenize": "any", "ner": "any"}}
     (tmp_path / "resources.json").write_text(json.dumps({"en": index}))
-    pipeline = stanza.Pipeline
-
-    def with_listed(*arguments, processors, **options):
-        chosen = dict.fromkeys(processors.split(","), "default") | {"ner": "listed"}
-        return pipeline(*arguments, processors=chosen, package=None, **options)
-
-    monkeypatch.setattr(stanza, "Pipeline", with_listed)
+    monkeypatch.setitem(NAME_TO_PROCESSOR_CLASS, "ner", Listed)
     selector = load_selector("stanza", tmp_path)
     assert perturb(question(CENSUS), "FACTOR(10)", selector).inputs["passage"] == (
         "By 2000 it had 499,270 people.  They paid $125 for the 3rd map."

@@ -70,8 +70,9 @@ def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data
     assert name != "paper" or all(
         profile.has(n) for t in TABLES.values() for c in t.cells for n in c.needs
     )
-    # The rest of these grids differ from a cell that is run only in their data or starting point.
+    # These differ from a cell that is run only in their data or starting point.
     like_another = r"msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)|encoder/(?!BERT/\w+/char/qqa)"
+    like_another += r"|.*(comments|@|>(?!qp$))|controlled|awpnli$"
     for step in steps:
         assert EvaluationSpec.model_validate_json(step.spec.model_dump_json()) == step.spec
         if not re.match(like_another, step.name):

@@ -9,6 +9,7 @@ parts:
       - file: chapters/speed
   - caption: Manual
     chapters:
+      - file: manual/report
       - file: manual/commands
       - file: manual/numerals
       - file: manual/perturb
@@ -32,4 +33,5 @@ parts:
           - file: library/system
           - glob: library/studies/*
           - glob: library/studies/bench/*
+          - glob: library/studies/diagnosis/*
           - file: library/cli

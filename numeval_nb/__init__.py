@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .edigit.entities import load_selector
     from .engine.markers import add_form_tokens
     from .msat.adapters import add_adapters
+    from .studies.diagnosis.examine import report
     from .system import System
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "load_selector",
     "number_match",
     "perturb",
+    "report",
     "run_program",
 ]
 _LATER = {
@@ -49,6 +51,7 @@ _LATER = {
     "add_adapters": ".msat.adapters",
     "add_form_tokens": ".engine.markers",
     "load_selector": ".edigit.entities",
+    "report": ".studies.diagnosis.examine",
 }
 
 

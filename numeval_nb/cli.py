@@ -579,7 +579,59 @@ def _ask(
     ]
     _report(as_json, [asdict(answer) for answer in answers], _grid(rows, "no inputs"))
 
-# %% ../nbs/cli.ipynb #165034dc
+# %% ../nbs/cli.ipynb #5c0a07d1
+@_app.command("report")
+def _diagnose(
+    models: Annotated[
+        list[str], Argument(help="Hugging Face ids; folders of models, adapters or systems.")
+    ],
+    out: Annotated[Path, Option(help="The page. Its JSON goes beside it.")] = Path("report.html"),
+    endpoint: Annotated[
+        str | None, Option(help="An OpenAI-compatible address that serves the models.")
+    ] = None,
+    rounds: Annotated[int, Option(min=1, help="Questions in each row of the report.")] = 48,
+    minutes: Annotated[float | None, Option(min=0.01, help="Stop after about this long.")] = None,
+    template: Annotated[str | None, Option(help="The whole prompt, with {question}.")] = None,
+    form: _Form = "original",
+    answer_regex: Annotated[str | None, Option(help="Its last match is the answer.")] = None,
+    max_new_tokens: Annotated[int | None, Option(min=1, help="The longest reply.")] = None,
+    fail_under: Annotated[
+        float | None, Option(min=0, max=100, help="Exit with 1 below this percentage on skills.")
+    ] = None,
+    nf4: Annotated[bool, Option("--nf4", help="Round the weights as QLoRA does.")] = False,
+    seed: int = 0,
+    data: _Data = None,
+    device: _Device = "auto",
+    precision: _Precision = "auto",
+    as_json: _Json = False,
+) -> None:
+    "Diagnose how models handle numbers, in one HTML page."
+    from numeval_nb.engine.endpoints import Endpoint
+    from numeval_nb.studies.diagnosis.examine import report
+
+    result = report(
+        *(Endpoint(endpoint, name) if endpoint else name for name in models),
+        out=out,
+        rounds=rounds,
+        minutes=minutes,
+        template=template and template.replace("\\n", "\n"),
+        form=form,
+        answer_regex=answer_regex,
+        max_new_tokens=max_new_tokens,
+        seed=seed,
+        data=data,
+        nf4=nf4,
+        runtime=_runtime(device, precision),
+    )
+    summaries = ["\n  ".join([own["model"], *own["summary"]]) for own in result["models"]]
+    _report(as_json, result, "\n".join([*summaries, f"The page is at {out}"]))
+    for own in result["models"]:
+        score = 100 * own["overall"]["right"] / (own["overall"]["n"] + own["overall"]["failed"])
+        if score < (fail_under or 0):
+            _say(f"numeval: {own['model']} scores {score:.1f}%, under {fail_under:g}%")
+            raise typer.Exit(1)
+
+# %% ../nbs/cli.ipynb #0a306a8f
 @_app.command("reproduce")
 def _reproduce(
     tables: _Tables = None,
@@ -642,6 +694,8 @@ def _reproduce(
         _report(as_json, list(map(asdict, pending)), text + script)
         return
     failure = None
+    if cluster:
+        cluster.check()
     with _leading(runner):
         if cluster and TEAM.size > 1:
             raise NumevalError("use either `accelerate launch` or a cluster, not both")
@@ -773,7 +827,7 @@ def _bench(
     if out:
         out.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
-# %% ../nbs/cli.ipynb #a1b4604d
+# %% ../nbs/cli.ipynb #388d88ea
 def _run_app(arguments: list[str]) -> int:
     terminated: list[int] = []
 
@@ -790,7 +844,7 @@ def _run_app(arguments: list[str]) -> int:
     finally:
         if in_main:
             signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
-    if status == 130 and arguments[0] in ("reproduce", "train", "eval"):
+    if status == 130 and arguments[0] in ("reproduce", "train", "eval", "report"):
         _say("numeval: stopped; run the same command to go on")
     return 143 if terminated else status
 

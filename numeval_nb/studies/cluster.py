@@ -66,7 +66,7 @@ def _environments(workers: int, gpus: Sequence[str], cores: int) -> list[dict[st
     threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], share)
     return [threads | {"CUDA_VISIBLE_DEVICES": gpus[n] if gpus else ""} for n in range(workers)]
 
-# %% ../../nbs/studies/cluster.ipynb #d7fb985d
+# %% ../../nbs/studies/cluster.ipynb #b251ef0b
 @dataclass(frozen=True)
 class Cluster:
     "A launcher: local `workers`, that many Slurm jobs, or the workers of an existing `scheduler`."
@@ -90,13 +90,22 @@ class Cluster:
                 "each --sbatch takes one option on one line, such as --sbatch=--partition=gpu"
             )
 
-    def _address(self) -> dict[str, str]:
+    def check(self) -> None:
+        "Refuse what cannot start on this machine. A dry run need not."
         import psutil
 
         if self.interface and self.interface not in psutil.net_if_addrs():
             raise NumevalError(
                 f"no interface {self.interface!r}; there are: {', '.join(psutil.net_if_addrs())}"
             )
+        if self.slurm and not self.interface:
+            why = "the nodes must reach this machine"
+            raise NumevalError(f"--slurm needs --interface, such as ib0: {why}")
+        if self.slurm and not shutil.which("sbatch"):
+            raise NumevalError("sbatch is not on the PATH; run this where jobs can be submitted")
+
+    def _address(self) -> dict[str, str]:
+        self.check()
         return {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
 
     def _job(self, device: str) -> dict[str, Any]:
@@ -128,14 +137,6 @@ class Cluster:
     def _on_slurm(self, device: str) -> Any:
         from dask_jobqueue import SLURMCluster
 
-        if not self.interface:
-            raise NumevalError(
-                "--slurm needs --interface, such as ib0: the nodes must reach this machine"
-            )
-        if not shutil.which("sbatch"):
-            raise NumevalError(
-                "sbatch is not on the PATH; run this on a machine that can submit jobs"
-            )
         options, script = _NO_DASHBOARD | self._address(), self.job_script(device)
         # dask would only log a refusal, and then wait for workers for ever.
         trial = subprocess.run(

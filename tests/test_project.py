@@ -99,5 +99,11 @@ def test_the_readme_repeats_the_records(root):
             f"| {cell.published:g} | **{cell.value:.2f}** ({cell.low:.1f} to {cell.high:.1f}) |"
             in readme
         )
+    for system in ("RoBERTaGen", "DeductReasoner"):
+        cells = results(select_tables(["msat-main"], system), Store())
+        pairs = (
+            f"{a.value:.1f}, {b.value:.1f}" for a, b in zip(cells[::2], cells[1::2], strict=True)
+        )
+        assert f"| {system} | {' | '.join(pairs)} |" in readme
     ratios = {f"{row['ratio']:.1f}" for record in reference_benchmarks() for row in record["rows"]}
     assert set() < set(re.findall(r"(\d+\.\d) times", readme)) <= ratios

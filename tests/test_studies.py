@@ -161,5 +161,7 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
 def test_the_reference_records_cover_the_laptop_profile_on_real_data():
     laptop, cells = load_profile("laptop"), [c for t in TABLES.values() for c in t.cells]
     for cell, result in zip(cells, results(select_tables(), Store()), strict=True):
-        assert (result.status == "measured") == all(map(laptop.has, cell.needs))
+        unscored = re.fullmatch("msat/reasoner/100/.*/best-on-test", cell.needs[0])
+        covered = all(map(laptop.has, cell.needs)) and not unscored  # the chapter says so
+        assert (result.status == "measured") == covered, cell
         assert not result.generated

@@ -43,7 +43,7 @@ def _judge(
         return "does not hold", clear
     return "inconclusive at this scale", clear
 
-# %% ../../nbs/studies/verdicts.ipynb #60c51296
+# %% ../../nbs/studies/verdicts.ipynb #7eb7fc2a
 @dataclass(frozen=True)
 class _Claim:
     text: str
@@ -148,13 +148,8 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
     spread = max((cell.spread for cell in repeated if cell.spread is not None), default=None)
     word, clear = _judge(cells, spread or 0, claim.margin, claim.kind)
     if word == "not tested":
-        return Verdict(
-            paper,
-            claim.text,
-            word,
-            next(f"Run `{c.command}`." for c in cells if c.command),
-            claim.limit,
-        )
+        commands = (f"To test it: {cell.command}" for cell in cells if cell.command)
+        return Verdict(paper, claim.text, word, next(commands, "No item was scored."))
     gains = (
         f"{c.dataset} {c.value:+.2f}{' (clear)' * own}" for c, own in zip(cells, clear, strict=True)
     )

@@ -28,6 +28,7 @@ from .findings import compared, findings
 from .marks import Mark, mark
 from .page import page
 from .subjects import Asking, Model, Subject, subject
+from ..environment import environment
 from ..store import now, write_whole
 from ..survey import drop_dev
 
@@ -66,7 +67,7 @@ class _Replies:
     "Replies by key, kept in the file `path` if there is one."
 
     def __init__(self, path: Path | None) -> None:
-        self.path, self.known = path, dict[str, Reply]()
+        self.path, self.known, self.used = path, dict[str, Reply](), set[str]()
         for line in path.read_bytes().splitlines() if path and path.is_file() else ():
             with suppress(ValueError, TypeError):  # the last line of an interrupted run
                 key, text, status = json.loads(line)
@@ -78,6 +79,7 @@ class _Replies:
             return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
         known = self.known if who.identity else {}
+        self.used.update(map(key, questions))
         new = {key(q): q for q in questions if key(q) not in known}
         fresh = dict(zip(new, who.replies(list(new.values())) if new else [], strict=True))
         good = {name: reply for name, reply in fresh.items() if reply.status != "failed"}
@@ -189,10 +191,17 @@ def report(
 
     found, marks = list[dict[str, Any]](), []
     for model in models:
+        start, stored = time.monotonic(), set(replies.known)
+        replies.used.clear()
         who = subject(model, asking, runtime or Runtime(), nf4)
         marks.append(_examine(who, asked, ask, minutes and minutes / len(models)))
         against = compared(marks[0], marks[-1]) if found else []
         found.append(_described(who, marks[-1]) | {"against_first": against})
+        found[-1]["run"] = {
+            "seconds": round(time.monotonic() - start, 1),
+            "stored_replies": len(replies.used & stored),
+            "environment": who.setup and environment() | dict(who.setup),
+        }
         del who  # the next model needs its memory
     settings = asdict(asking) | {"form": form, "answer_regex": answer_regex, "seed": seed}
     result = {"format": 1, "finished": now(), "settings": settings, "models": found}

@@ -5,7 +5,7 @@ __all__ = ['Model', 'Asking', 'Subject', 'subject']
 
 # %% ../../../nbs/studies/diagnosis/subjects.ipynb #d73bb86f
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,7 @@ class Subject:
     identity: str | None = None  # what its stored replies are good for; None if nothing can say
     tokenizer: str | None = None  # the id or folder to probe
     tasks: frozenset[str] | None = None  # for a system, the only tasks that it can answer
+    setup: Mapping[str, object] | None = None  # how a local model was loaded
 
 
 _BRIEFLY = "Give only the answer."
@@ -113,7 +114,8 @@ def _causal(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, tuned:
         pairs = zip(texts, counts, strict=True)
         return [_written(text, count >= limit, bool(stop)) for text, count in pairs]
 
-    return Subject(name, replies, identity + lm.runtime.precision, spec.name)
+    setup = {"revision": spec.revision} | lm.describe()
+    return Subject(name, replies, identity + lm.runtime.precision, spec.name, setup=setup)
 
 
 def _seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime) -> Subject:
@@ -140,7 +142,9 @@ def _seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime) -> Su
                 texts[n] = _written(text, tokenizer.eos_token_id not in row[1:], False)
         return [texts[n] for n in range(len(prompts))]
 
-    return Subject(name, replies, spec.model_dump_json() + runtime.precision, spec.name)
+    setup = {"revision": spec.revision, "device": runtime.device, "precision": runtime.precision}
+    identity = spec.model_dump_json() + runtime.precision
+    return Subject(name, replies, identity, spec.name, setup=setup)
 
 
 def _base_of(config: Path) -> str:

@@ -34,4 +34,5 @@ parts:
           - glob: library/studies/*
           - glob: library/studies/bench/*
           - glob: library/studies/diagnosis/*
+          - glob: library/commands/*
           - file: library/cli

@@ -88,6 +88,7 @@ class Answer(Prediction):
     "A routed prediction, with the expert that made it."
 
     expert: str = ""
+    fits: bool = True  # False if the input fits no expert, and this is only the nearest
 
 # %% ../nbs/core.ipynb #09ce4f5d
 class Predictor(Protocol):

@@ -16,7 +16,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from .core import Answer, Example, Inputs, NumevalError, Prediction, Predictor, validated
 from .data.files import read_json
+from .data.scope import Scope
 from .data.tasks import bare_text, raw_text
+from .data.text import read_text
 from .engine.specs import ModelSpec, Recipe, Runtime
 from .mamet.prompts import ClassifierConfig, ExpertConfig
 from .msat.config import SolverConfig
@@ -88,7 +90,7 @@ METHODS: dict[str, Callable[[], Method]] = {
 }
 
 # %% ../nbs/system.ipynb #0c8b66a1
-_FORMAT = 2
+_FORMAT, _SCOPE = 3, "{}.scope.json"
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Member:
     config: Config
     weights: Path | None = None
     model: ModelSpec | None = None  # by default, the one that the system shares
+    scope: Scope | None = None  # without one, any input of the right shape fits
 
 
 def shared_kind(model: ModelSpec, members: Sequence[Member]) -> str:
@@ -149,7 +152,8 @@ def save_system(
         )
         for m in members
     ]
-    format = 1 if all(member.config.kind == "qlora" for member in members) else _FORMAT
+    format = 1 if all(member.config.kind == "qlora" for member in members) else 2
+    format = _FORMAT if any(getattr(m.config, "fields", ()) for m in members) else format
     manifest = _Manifest(format=format, model=model, members=entries)
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.resolve().parent, prefix=".system-") as scratch:
@@ -158,6 +162,9 @@ def save_system(
         for member in members:
             if member.weights:
                 shutil.copytree(member.weights, draft / member.config.task)
+            if member.scope:
+                scope = draft / _SCOPE.format(member.config.task)
+                scope.write_text(member.scope.model_dump_json(), encoding="utf-8")
         text = json.dumps(manifest.model_dump(), indent=2) + "\n"
         (draft / "system.json").write_text(text, encoding="utf-8")
         draft.replace(folder.resolve())
@@ -169,8 +176,15 @@ def read_system(folder: Path) -> tuple[ModelSpec, list[Member]]:
     if not path.is_file():
         raise NumevalError(f"{path}: missing; `numeval train` writes a system folder")
     manifest = validated(_Manifest, read_json(path, _FORMAT), path)
+
+    def scope(task: str) -> Scope | None:
+        file = folder / _SCOPE.format(task)
+        return validated(Scope, read_text(file), file) if file.is_file() else None
+
     members = [
-        Member(e.config, folder / e.config.task if e.trained else None, e.model)
+        Member(
+            e.config, folder / e.config.task if e.trained else None, e.model, scope(e.config.task)
+        )
         for e in manifest.members
     ]
     return manifest.model, members
@@ -188,6 +202,7 @@ class System:
     def __init__(self, lm: Any, members: Sequence[Member]) -> None:
         self.lm, self._experts = lm, dict[str, Predictor]()
         self._tasks = {m.config.task: m.config.to_task() for m in members if not m.config.routes}
+        self._scopes = {m.config.task: m.scope for m in members}
         for m in members:
             method = METHODS[m.config.kind]()
             base = (
@@ -240,5 +255,7 @@ class System:
             ]
             fit = {id: fields for id, fields in parsed.items() if fields}
             for prediction in [*unfit, *self._experts[name].predict(fit)]:
-                answers[prediction.id] = Answer(**asdict(prediction), expert=name)
+                id, scope = prediction.id, self._scopes[name]
+                fits = id in fit and (scope is None or scope.fits(texts[id]))
+                answers[id] = Answer(**asdict(prediction), expert=name, fits=fits)
         return list(answers.values())

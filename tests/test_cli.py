@@ -115,8 +115,8 @@ BAD = {
     "reproduce baselines --slurm": "--slurm needs --interface",
     "reproduce baselines --interface no-such-0": "no interface 'no-such-0'",
     "data audit qz": "unknown task 'qz'",
-    "data audit bad.csv": "Name them with --inputs",
-    "data audit bad.csv --label verdict": "no column is called verdict",
+    "data audit bad.csv": "or --inputs",
+    "data audit bad.csv --label verdict": "no header row with the columns verdict",
     "data audit qnli --label gold": "qnli: no such file",
     "data import bad.csv": "holds no benchmark file",
     "data import absent.zip": "absent.zip: No such file",
@@ -167,7 +167,7 @@ def test_an_error_after_loading_a_model_is_one_line_in_a_real_process(trained):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("system.json", '{"format": 3}', "newer format"),
+        ("system.json", '{"format": 4}', "newer format"),
         ("system.json", '{"format": 1', "damaged"),
         ("qp/adapter_model.safetensors", "cut", "cannot add the adapter 'qp'"),
     ],

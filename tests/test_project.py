@@ -25,6 +25,7 @@ LAYERS = [
     {"mamet", "msat", "edigit"},  # the papers never import one another
     {"system"},
     {"studies"},
+    {"commands"},
     {"cli"},
 ]
 

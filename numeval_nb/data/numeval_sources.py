@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core import Example, NumevalError
-from .files import read_rows, read_text
+from .files import read_rows
 from .tasks import QNLI, QP, QP_LEAK, Task, magnitude
+from .text import read_text
 from ..numerals.find import find_numerals, rewrite
 from ..numerals.forms import MASK
 

@@ -22,8 +22,7 @@ from numeval_nb.numerals.programs import (
     by_position,
     decimal_text,
     evaluate,
-    read_infix,
-    read_prefix,
+    read_equation,
 )
 from ..numerals.select import RULES, Selector, is_percentage
 
@@ -71,6 +70,8 @@ _HUNDRED = _Term(Decimal(100), Decimal(100), "percent")
 
 def _number(value: Decimal, terms: list[_Term], question: str) -> Decimal:
     terms = terms + [_HUNDRED] * any(term.unit == "percent" for term in terms)
+    if len(terms) > 1000:  # the search grows with their square
+        raise Dropped("its passage has over 1,000 numerals")
     sums = signed_sums([term.old for term in terms], value)
     is_count = value in range(10)
     if not sums:
@@ -144,7 +145,7 @@ class Perturber:
             raise NumevalError(f"the answer {answer!r} is not a number")
         old = [numeral.value for change in changes for numeral in change.numerals]
         new = [value for change in changes for value in change.values]
-        program = _read_equation(equation)
+        program = read_equation(equation)
         if "number" in equation:
             after, names = program, by_position(new)
         else:
@@ -160,11 +161,6 @@ class Perturber:
 
 # %% ../../nbs/data/perturbation.ipynb #eb3e44d0
 _LITERAL = re.compile(r"\d+(?:\.\d+)?|\.\d+", re.ASCII)
-
-
-def _read_equation(equation: str) -> Program:
-    expression = re.sub(r"^\s*[A-Za-z]\s*=", "", equation)
-    return (read_prefix if re.match(r"\s*[-+*/] ", expression) else read_infix)(expression)
 
 
 def _literals(equation: str, old: list[Decimal], new: list[Decimal]) -> dict[Decimal, Decimal]:

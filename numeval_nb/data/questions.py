@@ -27,6 +27,7 @@ class Question:
     form: str | None = None  # the surface form that this cell tests
     task: str | None = None  # the expert of a system that could answer it
     raw: str = ""  # the question as that expert takes it
+    spans: tuple[tuple[str, ...], ...] = ()  # accepted answers, if it is judged as in DROP
 
 
 LENGTHS = range(2, 9)

@@ -12,14 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 
-from ..core import Example, look_up
+from ..core import Example, NumevalError, look_up
 from . import numeval_sources as read
 from .comparing import comparisons
 from .controlled import controlled
 from .downloads import FILES
 from .generated import generate
+from .own import OwnFile, checksum_of
 from numeval_nb.data.problem_sources import (
     BENCHMARKS,
     benchmark_files,
@@ -224,20 +225,43 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     checksum: str
     rows: PositiveInt | None = None
     difficulty: float | None = None  # for MsAT items, of which just `rows` are then made
+    file: OwnFile | None = Field(default=None, exclude_if=lambda file: file is None)  # a user's own
+
+    @classmethod
+    def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
+        "The examples in a user's `file`, known by their content alone."
+        checksum = checksum_of(file.examples())
+        return cls(source=f"file:{file.name}", split=split, checksum=checksum, rows=rows, file=file)
+
+    @property
+    def title(self) -> str:
+        "What a record calls these data."
+        return Path(self.file.path).name if self.file else SOURCES[self.source].title
+
+    @property
+    def generated(self) -> bool:
+        "Whether these are generated items that stand in for a benchmark."
+        return not self.file and SOURCES[self.source].standing == "generated"
 
     @property
     def task(self) -> str:
         "The task that these are examples of."
-        return look_up("data source", self.source, SOURCES).task
+        return self.file.name if self.file else look_up("data source", self.source, SOURCES).task
 
-    def load(self, folder: Path) -> list[Example]:
-        "The examples, read from verified files under `folder`."
+    def _whole(self, folder: Path) -> list[Example]:
+        if self.file:
+            if checksum_of(examples := self.file.examples()) != self.checksum:
+                raise NumevalError(f"{self.file.path}: it changed during the run")
+            return examples
         source = look_up("data source", self.source, SOURCES)
         paths = [FILES[name].verified(folder) for name in source.files[self.split]]
         if self.difficulty and self.rows:
-            examples = msat_examples(self.split, self.rows, self.difficulty)
-        else:
-            examples = source.read(self.split, paths)
+            return msat_examples(self.split, self.rows, self.difficulty)
+        return source.read(self.split, paths)
+
+    def load(self, folder: Path) -> list[Example]:
+        "The examples, read from verified files under `folder`."
+        examples = self._whole(folder)
         if self.rows is not None:
             examples = random.Random(0).sample(examples, len(examples))[: self.rows]
         # Records hold no benchmark text, and groups of different tasks must not meet.

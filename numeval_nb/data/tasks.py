@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['QP', 'QNLI', 'QQA', 'MWP', 'TASKS', 'ALL_TASKS', 'QP_LEAK', 'COMPARING', 'STUDY_TASKS', 'bare_text', 'raw_text',
-           'Task', 'magnitude']
+           'Task', 'own_task', 'magnitude']
 
 # %% ../../nbs/data/tasks.ipynb #caf04bdd
 import hashlib
@@ -84,6 +84,29 @@ class Task:
         if (self.masked and MASK not in values[0]) or not (self.labels or find_numerals(values[0])):
             return None
         return dict(zip(self.fields, values, strict=True))
+
+# %% ../../nbs/data/tasks.ipynb #a2f3e5ed
+class _OwnTask(Task):
+    def parse(self, text: str) -> Inputs | None:
+        names = "|".join(map(re.escape, self.fields))
+        before, *named = re.split(rf"(?i)(?<!\S)({names}) ?:", text)
+        values = dict(zip(map(str.lower, named[::2]), named[1::2], strict=True))
+        if not before.strip() and sorted(map(str.lower, named[::2])) == sorted(self.fields):
+            return self._inputs([values[name] for name in self.fields])
+        lines = [line for line in text.splitlines() if line.strip()]
+        return self._inputs([text] if len(self.fields) == 1 else lines)
+
+    def _inputs(self, values: Sequence[str]) -> Inputs | None:
+        values = list(map(_tidy, values))
+        whole = len(values) == len(self.fields) and all(values)
+        return dict(zip(self.fields, values, strict=True)) if whole else None
+
+
+def own_task(name: str, fields: tuple[str, ...], labels: tuple[str, ...]) -> Task:
+    "A task of a user's. Without `labels`, it is answered with a number."
+    instruction = f"Answer one of: {', '.join(labels)}." if labels else "Answer with a number."
+    needs = f"some text for each of {', '.join(fields)}" + ", one to a line" * (len(fields) > 1)
+    return _OwnTask(name, instruction, fields, labels, needs)
 
 # %% ../../nbs/data/tasks.ipynb #60ab2e53
 QP = Task(

@@ -146,10 +146,12 @@ class LocalModel:
         groups = self.encoder.continuations(prompts, [answers] * len(prompts))
         return self._score(groups).tolist() if groups else []
 
-    def rank(self, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[list[float]]:
-        "For each prompt, the probability of each of `labels`, given that it is one of them."
+    def rank(
+        self, prompts: Sequence[Prompt], labels: Sequence[str], end: bool = False
+    ) -> list[list[float]]:
+        "For each prompt, the probability of each of `labels` (and the `end` token) among them."
         groups = []
-        for group in self.encoder.continuations(prompts, [labels] * len(prompts)):
+        for group in self.encoder.continuations(prompts, [labels] * len(prompts), end):
             first = group[0]
             common = min(shared_length(first.answer, c.answer[:-1]) for c in group)
             prompt = first.prompt + first.answer[:common]

@@ -18,7 +18,9 @@ from ..engine.training import Trainable
 from ..engine.tree import Continuation
 from .prompts import MIXED, ExpertConfig, in_form, prompt_text, reframed
 from .rationales import rationales
-from ..scoring.extract import extract_choice
+from ..numerals.forms import decode, encode
+from ..numerals.operations import written
+from ..scoring.extract import extract_choice, extract_number
 
 # %% ../../nbs/mamet/experts.ipynb #961ea645
 class Expert:
@@ -33,6 +35,10 @@ class Expert:
 
     def _read(self, id: str, inputs: Inputs, output: str) -> Prediction:
         labels = self.task.labels
+        if not labels:
+            value = extract_number(decode(output, self.config.form))
+            number = None if value is None else written(value, False)
+            return Prediction(id, "unparsable" if value is None else "ok", number, output)
         # A rationale names numbers and labels too, so only what follows it is an answer.
         stated = "".join(output.rsplit("Answer:", 1)[1:]) if self.config.rationale else output
         label = extract_choice(stated, labels)
@@ -46,11 +52,15 @@ class Expert:
         "One prediction for each id. Confidence is the label's share of all labels' probability."
         self.lm.adapters.use(self.adapter)
         prompts, labels = [self._prompt(*item) for item in inputs.items()], self.task.labels
-        if self.config.answer == "generate" or self.config.rationale:
-            written = self.lm.generate(prompts, 128 if self.config.rationale else 32)
-            outputs = zip(inputs.items(), written, strict=True)
+        if self.config.answer == "generate" or self.config.rationale or not labels:
+            long = self.config.rationale or (not labels and self.config.form != "original")
+            outputs = zip(
+                inputs.items(), self.lm.generate(prompts, 128 if long else 32), strict=True
+            )
             return [self._read(id, fields, output.strip()) for (id, fields), output in outputs]
-        ranked = self.lm.rank(prompts, [f" {label}" for label in labels])
+        # Without its end, a label could never be likelier than one that it begins with.
+        nested = any(a != b and b.startswith(a) for a in labels for b in labels)
+        ranked = self.lm.rank(prompts, [f" {self.lm.encoder.literal(x)}" for x in labels], nested)
         best = [
             max(zip(labels, chances, strict=True), key=lambda pair: pair[1]) for chances in ranked
         ]
@@ -59,7 +69,8 @@ class Expert:
     def items(self, examples: Sequence[Example]) -> list[Continuation]:
         "Each example's prompt, then its label and the end token, so that the model learns to stop."
         prompts = [self._prompt(example.id, example.inputs) for example in examples]
-        answers = [[f" {example.gold}"] for example in examples]
+        form = "original" if self.task.labels else self.config.form
+        answers = [[f" {self.lm.encoder.literal(encode(e.gold, form))}"] for e in examples]
         if self.config.rationale:
             shown = [replace(e, inputs=reframed(self.config, e.inputs)) for e in examples]
             reasons = (

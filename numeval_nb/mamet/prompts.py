@@ -4,12 +4,13 @@
 __all__ = ['ROUTER', 'MIXED', 'ExpertConfig', 'ClassifierConfig', 'reframed', 'in_form', 'prompt_text']
 
 # %% ../../nbs/mamet/prompts.ipynb #b7361bd6
-from typing import TYPE_CHECKING, ClassVar, Literal
+import re
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
-from ..core import Inputs, look_up
-from ..data.tasks import STUDY_TASKS, Task
+from ..core import Inputs, NumevalError, look_up
+from ..data.tasks import STUDY_TASKS, Task, own_task
 from ..numerals.forms import encode, form_name
 from ..numerals.reframing import by_search_and_replace, scaled_to_integers
 
@@ -32,11 +33,21 @@ class ExpertConfig(BaseModel, frozen=True, extra="forbid"):
     routes: tuple[str, ...] = ()  # a router's labels
     rationale: bool = False  # it writes one before each answer, so it always generates
     reframe: Literal["garbled", "integers"] | None = None  # see `numerals/reframing`
+    # A task that a user's file defines. With fields and no labels, the expert writes a number.
+    fields: tuple[str, ...] = Field(default=(), exclude_if=lambda own: not own)
+    labels: tuple[str, ...] = Field(default=(), exclude_if=lambda own: not own)
 
-    @field_validator("task")
+    @model_validator(mode="before")
     @classmethod
-    def _known_task(cls, name: str) -> str:
-        return name if name in (ROUTER, MIXED) else look_up("task", name, STUDY_TASKS).name
+    def _known_task(cls, values: Any) -> Any:
+        name = values.get("task") if isinstance(values, dict) else None
+        if not isinstance(name, str) or name in (ROUTER, MIXED):
+            return values
+        if not values.get("fields"):
+            return values | {"task": look_up("task", name, STUDY_TASKS).name}
+        if not re.fullmatch(r"[a-z][a-z0-9-]*", name):  # it names a folder
+            raise NumevalError(f"{name!r} cannot name a task")
+        return values
 
     @field_validator("form")
     @classmethod
@@ -45,6 +56,8 @@ class ExpertConfig(BaseModel, frozen=True, extra="forbid"):
 
     def to_task(self) -> Task:
         "The task that this expert answers."
+        if self.fields:
+            return own_task(self.task, self.fields, self.labels)
         if self.task != ROUTER:
             return look_up("task", self.task, STUDY_TASKS)
         instruction = f"Which task is this text from? Answer one of: {', '.join(self.routes)}."

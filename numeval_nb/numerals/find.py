@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+from ..core import NumevalError
+
 # %% ../../nbs/numerals/find.ipynb #42835030
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Numeral:
     "A number written in digits, and where it stands in its text."
 
@@ -50,19 +52,33 @@ _SCANNER = re.compile(
 )
 
 
+_MOST_DIGITS, _MOST_NUMERALS, _LONGEST_RESULT = 100_000, 1_000_000, 50_000_000
+# `12e4567` may be a piece of a checksum, but `1e4567` and `12e+4567` can only be numbers.
+_HUGE = re.compile(r"(?:\d|\d*\.\d+|\d+(?=[eE][-+−]))[eE][-+−]?\d{4,}+(?![\w-])")
+
+
 def find_numerals(text: str) -> list[Numeral]:
     "Every number written in digits in `text`, in order, with its exact value."
-    return [
-        Numeral(m[0], m.start(), m.end(), Decimal(_plain(m[0]).replace(",", "")))
-        for m in _SCANNER.finditer(text)
-        if m["numeral"]
-    ]
+    found = list[Numeral]()
+    for match in _SCANNER.finditer(text):
+        if numeral := match["numeral"]:
+            start, end = match.span()
+            if end - start > _MOST_DIGITS:
+                raise NumevalError(f"a numeral is longer than {_MOST_DIGITS:,} characters")
+            if text[end : end + 1] in "eE" and _HUGE.match(text, start + (numeral[0] in "-+−")):
+                raise NumevalError(f"the exponent after {numeral[:20]} has more than three digits")
+            if len(found) == _MOST_NUMERALS:
+                raise NumevalError(f"a text has more than {_MOST_NUMERALS:,} numerals")
+            found.append(Numeral(numeral, start, end, Decimal(_plain(numeral).replace(",", ""))))
+    return found
 
 # %% ../../nbs/numerals/find.ipynb #bc416b01
 def rewrite(text: str, numerals: Iterable[Numeral], render: Callable[[Numeral], str]) -> str:
     "Replace each of `numerals` by `render(numeral)`, leaving every other character alone."
-    pieces, done = [], 0
+    pieces, done, size = [], 0, 0
     for numeral in sorted(numerals, key=lambda n: n.start):
         pieces += [text[done : numeral.start], render(numeral)]
-        done = numeral.end
+        done, size = numeral.end, size + len(pieces[-1])
+        if size > _LONGEST_RESULT:
+            raise NumevalError(f"its numerals would fill more than {_LONGEST_RESULT:,} characters")
     return "".join(pieces) + text[done:]

@@ -15,6 +15,7 @@ from .find import POINT_CONTEXT, SIGN_CONTEXT, Numeral, find_numerals, rewrite
 
 # %% ../../nbs/numerals/forms.ipynb #4e2b9dfa
 MASK = "[Num]"
+_MOST_POSITIONS = 5000
 
 
 def _digits(numeral: Numeral) -> str:
@@ -47,6 +48,8 @@ def _positional(marker: Callable[[int], str], above: str, below: str) -> _Form:
     "A form that marks positions; `above` and `below` match the markers either side of the units."
 
     def spell(digits: str) -> str:
+        if len(digits) > _MOST_POSITIONS:  # the 10-based form grows with their square
+            raise NumevalError(f"this form holds at most {_MOST_POSITIONS:,} digits in a numeral")
         power, pieces = len(digits.lstrip("+-").partition(".")[0]), []
         for character in digits:
             pieces.append(character)
@@ -62,6 +65,7 @@ def _positional(marker: Callable[[int], str], above: str, below: str) -> _Form:
     fraction = f"\\.(?: \\d {below})+"
     whole = f"(?:\\d {above} )*\\d {marker(0)}(?!\\d)"
     pattern = f"{whole}(?: {fraction})?|{POINT_CONTEXT}{fraction}"
+    pattern += f"|(?:\\d {above} ){{50,}}+"  # a long run with no units is passed over just once
     return _Form(lambda numeral: spell(_digits(numeral)), pattern, read, marker=marker)
 
 # %% ../../nbs/numerals/forms.ipynb #ae2aeafb
@@ -167,11 +171,13 @@ def decode(text: str, form: str) -> str:
     if chosen.pattern is None:
         return text
     sign = f"(?:{SIGN_CONTEXT}[-+]{' ' * chosen.spaced})?"
-    pieces, done = [], 0
+    pieces, done, size = [], 0, 0
     for match in re.finditer(f"{sign}(?<!\\d)(?:{chosen.pattern})(?!\\d)", text, re.ASCII):
         before = text[done : match.start()]
         if chosen.spaced and before.endswith("  ") and _could_join(text, match.start()):
             before = before[:-1]
         pieces += [before, chosen.read(match[0])]
-        done = match.end()
+        done, size = match.end(), size + len(pieces[-1])
+        if size > 50_000_000:
+            raise NumevalError("its numerals would fill more than 50,000,000 characters")
     return "".join(pieces) + text[done:]

@@ -4,85 +4,107 @@
 __all__ = ['score_drop_file', 'score_file']
 
 # %% ../../nbs/scoring/files.ipynb #ad54fc14
-import json
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from ..core import NumevalError, look_up
-from ..data.files import Row, read_rows
+from ..data.columns import Reading
+from ..data.files import iter_rows
+from ..data.json_rows import json_cell
+from ..data.rows import Row
 from .drop import best_drop_score
 from .extract import extract_choice, extract_number, number_match
+from .harness import LOGGED, as_outputs
 from .metrics import Estimate, wilson
 
 # %% ../../nbs/scoring/files.ipynb #d1d5ea20
-def _listed(row: Row, column: str) -> list[Any]:
-    cell = row.cells.get(column) or []
+def _outputs(path: Path, metric: str, reading: Reading | None) -> Iterator[Row]:
+    for row in as_outputs(iter_rows(path, ["prediction", "gold"], reading, or_else=[LOGGED])):
+        if row.cells.get("ranked") is True and metric != "choice":
+            raise row.error("the model ranked options here; use --metric choice")
+        yield row
+
+
+def _parsed(row: Row, cell: str) -> Any:
+    try:
+        return json_cell(cell) if cell.lstrip().startswith("[") else None
+    except NumevalError as error:
+        raise row.error(str(error)) from error
+
+
+def _listed(row: Row, part: str) -> list[Any]:
+    cell = row.cells.get(row.find(part) or "") or []
     if isinstance(cell, str):
-        try:
-            cell = json.loads(cell) if cell.lstrip().startswith("[") else cell.split("|")
-        except json.JSONDecodeError:
-            cell = None
+        cell = _parsed(row, cell) if cell.lstrip().startswith("[") else cell.split("|")
     if not isinstance(cell, list):
-        raise row.error(f"{column} must be a JSON list, or text separated by |")
+        raise row.error(f"{part} must be a JSON list, or text separated by |")
     return cell
 
 
-def _choices(row: Row) -> list[str]:
-    return [str(choice).strip() for choice in _listed(row, "choices")]
-
-
-def _by_number(rows: list[Row]) -> list[bool | None]:
-    marks: list[bool | None] = []
+def _by_number(rows: Iterable[Row]) -> Iterator[bool | None]:
     for row in rows:
-        prediction, gold = row.text("prediction"), row.text("gold")
+        prediction, gold = row.text("prediction"), row.number("gold")
         try:
             right = number_match(prediction, gold)
         except NumevalError as error:
             raise row.error(str(error)) from error
-        marks.append(None if extract_number(prediction) is None else right)
-    return marks
+        yield None if extract_number(prediction) is None else right
 
 
-def _by_choice(rows: list[Row]) -> list[bool | None]:
-    labels = sorted({row.text("gold").lower() for row in rows} - {""})
-    marks: list[bool | None] = []
+def _by_choice(rows: Iterable[Row]) -> Iterator[bool | None]:
+    labels, waiting = set[str](), Counter[tuple[str, str]]()
     for row in rows:
-        given, gold = _choices(row), row.text("gold").lower()
-        if gold not in [choice.lower() for choice in given or labels]:
+        given = [str(choice).strip() for choice in _listed(row, "choices")]
+        prediction, gold = row.text("prediction"), row.text("gold").lower()
+        if not gold or (given and gold not in map(str.lower, given)):
             raise row.error(f"the gold answer {gold!r} is not one of the choices")
-        # Labels gathered from the file have no order, so a letter or position names none of them.
-        answer = extract_choice(row.text("prediction"), given or [""] * 26 + labels)
-        marks.append(answer.lower() == gold if answer else None)
-    return marks
+        labels.add(gold)
+        if given:
+            answer = extract_choice(prediction, given)
+            yield answer.lower() == gold if answer else None
+        else:
+            waiting[prediction, gold] += 1
+            if len(labels) > 200:
+                raise row.error("over 200 different gold answers; give each row its choices")
+    # Labels gathered from the file have no order, so a letter or position names none of them.
+    for (prediction, gold), count in waiting.items():
+        answer = extract_choice(prediction, [""] * 26 + sorted(labels))
+        yield from [answer == gold if answer else None] * count
 
 
-def _spans(cell: object) -> list[str]:
-    if isinstance(cell, str) and cell.lstrip().startswith("["):
-        with suppress(json.JSONDecodeError, RecursionError):
-            cell = json.loads(cell, parse_float=str, parse_int=str)
+def _spans(row: Row, cell: object) -> list[str]:
+    cell = own if isinstance(cell, str) and (own := _parsed(row, cell)) is not None else cell
     return [str(span) for span in (cell if isinstance(cell, list) else [cell]) if span is not None]
 
 
-def score_drop_file(path: Path, official: bool = False) -> tuple[Estimate, float, int]:
+def score_drop_file(
+    path: Path, official: bool = False, reading: Reading | None = None
+) -> tuple[Estimate, float, int]:
     "DROP's exact match in `path`, its F1 in percent, and how many rows had no answer."
-    scores, empty = [], 0
-    for row in read_rows(path, ["prediction", "gold"]):
-        prediction, gold = _spans(row.cells["prediction"]), _spans(row.cells["gold"])
+    em, f1, count, empty = 0.0, 0.0, 0, 0
+    for row in _outputs(path, "drop", reading):
+        cells = {part: row.cells[row.column(part)] for part in ("prediction", "gold")}
+        prediction, gold = (
+            _spans(row, own if isinstance(own, list) else row.text(p)) for p, own in cells.items()
+        )
         if not gold or not gold[0].strip():
             raise row.error("the gold answer is empty")
-        answers = [gold, *map(_spans, _listed(row, "alternatives"))]
-        scores.append(best_drop_score(prediction, answers, official))
+        answers = [gold, *(_spans(row, own) for own in _listed(row, "alternatives"))]
+        try:
+            score = best_drop_score(prediction, answers, official)
+        except NumevalError as error:
+            raise row.error(str(error)) from error
+        em, f1, count = em + score.em, f1 + score.f1, count + 1
         empty += not "".join(prediction).strip()
-    em, f1 = map(fmean, zip(*scores, strict=True))
-    return wilson(em, len(scores)), 100 * f1, empty
+    return wilson(em / count, count), 100 * f1 / count, empty
 
 
-def score_file(path: Path, metric: str) -> tuple[Estimate, int]:
+def score_file(path: Path, metric: str, reading: Reading | None = None) -> tuple[Estimate, int]:
     "The share of right answers in `path` by `metric`, and how many rows had no answer."
     mark = look_up("metric", metric, {"number": _by_number, "choice": _by_choice, "drop": None})
     if mark is None:
-        return score_drop_file(path)[::2]
-    marks = mark(read_rows(path, ["prediction", "gold"]))
-    return wilson(marks.count(True) / len(marks), len(marks)), marks.count(None)
+        return score_drop_file(path, reading=reading)[::2]
+    marks = Counter(mark(_outputs(path, metric.strip().lower(), reading)))
+    return wilson(marks[True] / marks.total(), marks.total()), marks[None]

@@ -11,9 +11,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core import Example, NumevalError, Predictor, inputs_of
+from ..data.columns import USUAL_INPUTS, Reading
 from ..data.downloads import FILES
-from ..data.files import Row, read_rows
+from ..data.files import iter_rows, read_rows
 from ..data.numeval_sources import OFFICIAL_COLUMNS
+from ..data.rows import Row
 from ..data.sources import SOURCES, choose_data
 from ..data.tasks import QNLI, TASKS, magnitude
 from ..numerals.find import find_numerals
@@ -157,15 +159,6 @@ def _audit(
     ]
 
 # %% ../../nbs/studies/audit.ipynb #a4bdb8c9
-_LABELS = ("label", "gold", "answer", "magnitude")
-_INPUTS = [
-    ("premise", "hypothesis"),
-    *(OFFICIAL_COLUMNS[task][:-1] for task in TASKS),
-    ("text",),
-    ("question",),
-]
-
-
 def _items(rows: Sequence[Row], inputs: Sequence[str], label: str) -> list[_Item]:
     items = []
     for row in rows:
@@ -174,47 +167,27 @@ def _items(rows: Sequence[Row], inputs: Sequence[str], label: str) -> list[_Item
         example = Example(
             row.where, "", {name: row.text(name) for name in inputs}, row.text(label).lower()
         )
-        others = {
-            name: str(cell).strip()
-            for name, cell in row.cells.items()
-            if name not in (*inputs, label)
-        }
+        shown = set(map(row.column, [*inputs, label]))
+        others = {name: str(cell).strip() for name, cell in row.cells.items() if name not in shown}
         items.append(_Item(example, others))
     return items
 
 
-def _labelled(path: Path, labels: Sequence[str]) -> tuple[str, list[Row]]:
-    faults = []
-    for label in labels:
-        try:
-            return label, read_rows(path, [label])
-        except NumevalError as error:
-            faults.append(error)
-    other = (
-        fault
-        for fault in faults
-        if "no header row" not in str(fault) and "(found:" not in str(fault)
-    )
-    raise next(
-        other,
-        NumevalError(f"{path}: no column is called {' or '.join(labels)}; name one with --label"),
-    )
-
-
 def audit_file(
-    path: Path, test: Path | None = None, inputs: Sequence[str] = (), label: str | None = None
+    path: Path,
+    test: Path | None = None,
+    inputs: Sequence[str] = (),
+    label: str | None = None,
+    reading: Reading | None = None,
 ) -> list[Finding]:
     "Audit a file of labelled texts. With no `test` file, a fifth of its wordings are held out."
-    label, rows = _labelled(path, [label.strip().lower()] if label else _LABELS)
-    usual = (names for names in _INPUTS if set(names) <= set(rows[0].cells))
-    inputs = [name.strip().lower() for name in inputs] or next(usual, ())
-    if not inputs:
-        raise NumevalError(
-            f"{path}: which of {', '.join(rows[0].cells)} does a model see? Name them with --inputs"
-        )
+    label = (label or "label").strip().lower()
+    choices = [[name.strip().lower() for name in inputs]] if inputs else list(USUAL_INPUTS)
+    rows = list(iter_rows(path, [label], reading, choices))
+    inputs = rows[0].first_of(choices) or ()
     items = _items(rows, inputs, label)
     if test:
-        held = read_rows(test, [*inputs, label])
+        held = read_rows(test, [*inputs, label], reading)
         return _audit(items, _items(held, inputs, label), [*rows, *held])
     lots = [zlib.crc32(_key(item.example, True)[0].encode()) % 5 == 0 for item in items]
     train, fifth = (

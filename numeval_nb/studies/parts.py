@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ..core import Example, progress, validated
-from ..data.files import read_text
+from ..data.text import read_text
 from ..engine.stopping import STOP
 from .store import Scored, write_whole
 

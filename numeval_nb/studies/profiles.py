@@ -14,9 +14,9 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ..core import NumevalError, look_up, validated
-from ..data.files import read_text
 from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data, task_of
 from ..data.tasks import ALL_TASKS, MWP, STUDY_TASKS
+from ..data.text import read_text
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ROUTER, ExpertConfig
 from .encoder_plan import EncodersEntry
@@ -232,14 +232,19 @@ class Planner:
         data = [self.data(dataset, "train", entry.rows) for dataset in datasets]
         return self._expert(entry, data, epoch)
 
+    def router(self, data: Sequence[DataSpec]) -> ExpertRef:
+        "The router that tells the tasks of `data` apart."
+        entry = self.profile.system.router
+        config = entry.config.model_copy(update={"routes": tuple(part.task for part in data)})
+        return self._expert(entry.model_copy(update={"config": config}), data)
+
     def system(self) -> SystemRef:
         "The system's experts, with a router if there are several."
         system = self.profile.system
         members = [self.expert(name) for name in system.experts]
-        if len(tasks := tuple(member.config.task for member in members)) > 1:
-            config = system.router.config.model_copy(update={"routes": tasks})
-            data = [self.data(task, "train", system.router_rows) for task in tasks]
-            members.append(self._expert(system.router.model_copy(update={"config": config}), data))
+        if len(members) > 1:
+            tasks = [member.config.task for member in members]
+            members.append(self.router([self.data(t, "train", system.router_rows) for t in tasks]))
         return SystemRef(model=members[-1].model, members=tuple(members))
 
     def evaluation(self, name: str, split: str = "test") -> EvaluationSpec:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core import Example, Predictor, inputs_of
-from ..data.sources import SOURCES, DataSpec
+from ..data.sources import DataSpec
 from ..data.tasks import bare_text, raw_text
 from ..engine.specs import ModelSpec, Runtime
 from ..engine.team import TEAM
@@ -44,12 +44,12 @@ def training_data(spec: EvaluationSpec) -> list[DataSpec]:
 
 def titles(data: Sequence[DataSpec]) -> list[str]:
     "What each source among `data` is called."
-    return list(dict.fromkeys(SOURCES[part.source].title for part in data))
+    return list(dict.fromkeys(part.title for part in data))
 
 
 def is_generated(data: Sequence[DataSpec]) -> bool:
     "Whether generated items stand in for any of `data`."
-    return any(SOURCES[part.source].standing == "generated" for part in data)
+    return any(part.generated for part in data)
 
 # %% ../../nbs/studies/runner.ipynb #c34a990b
 _Marker = Callable[[Sequence[Example]], list[Scored]]

@@ -40,7 +40,7 @@ def _identity(value: object) -> object:
     identity = {
         name: _identity(getattr(value, name))
         for name, field in type(value).model_fields.items()
-        if getattr(value, name) != field.default and name not in ("name", "path")
+        if getattr(value, name) != field.default and name not in ("name", "path", "file")
     }
     if isinstance(value, _Spec):
         identity["versions"] = {component: _VERSIONS[component] for component in value.components()}

@@ -19,7 +19,8 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from ..core import NumevalError, validated
-from ..data.files import read_json, read_text
+from ..data.files import read_json
+from ..data.text import read_text
 
 # %% ../../nbs/studies/store.ipynb #2c7c8742
 _FORMAT = 1

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.downloads import FILES
-from ..data.files import Row, read_rows
+from ..data.drop import flattened_texts
+from ..data.files import read_rows
 from ..data.perturbation import Perturber
-from ..data.perturbed_files import Tally, flattened_changes, flattened_texts
+from ..data.perturbed_files import Tally, flattened_changes
+from ..data.rows import Row
 from ..numerals.find import find_numerals
 from ..numerals.operations import read_operation
 from ..numerals.select import RULES, Selector

@@ -17,10 +17,12 @@ from typing import Any
 
 from ...core import Example, NumevalError, progress
 from ...data.downloads import FILES, data_folder
+from ...data.drop import flattened_texts
 from ...data.perturbation import perturb
-from ...data.perturbed_files import flattened_texts
+from ...data.question_sets import QuestionSet, read_questions
 from ...data.questions import Question, generated_round, inference
 from ...data.sources import SOURCES, choose_data
+from ...data.tasks import raw_text
 from ...engine.endpoints import Reply
 from ...engine.specs import Runtime
 from ...numerals.forms import encode, form_name
@@ -61,6 +63,21 @@ def _benchmarks(folder: Path, rounds: int) -> Iterator[Question]:
         yield Question("benchmark/SVAMP", n, text, e.gold, task="mwp", raw=text)
     if FILES["drop-dev"].find(folder):
         yield from _drop(folder, rounds)
+
+
+def _yours(own: QuestionSet) -> Iterator[Question]:
+    "Each of a user's questions, and the same with larger numbers where its answer can be known."
+    for n, example in enumerate(own.examples):
+        numeric = own.metric == "number" or bool(own.answers and example.gold.isdecimal())
+        spans = () if numeric or not own.answers else tuple(map(tuple, own.answers[n]))
+        chance, larger = 100 / len(own.labels) if own.labels else 0, None
+        if numeric and (example.equation or own.answers):
+            with suppress(NumevalError):
+                larger = perturb(example, "FACTOR(100)")
+        for name, e in (("as given", example), ("as given FACTOR(100)", larger)):
+            if e and (e is example or e.inputs != example.inputs):
+                asked = f"yours/{name}", n, own.prompt(e), e.gold, own.labels, chance
+                yield Question(*asked, task="yours", raw=raw_text(e.inputs), spans=spans)
 
 # %% ../../../nbs/studies/diagnosis/examine.ipynb #c297d6d1
 class _Replies:
@@ -109,7 +126,7 @@ def _examine(
                 break
     if not marks:
         raise NumevalError(
-            f"{who.name}: a system needs a qnli or mwp expert to answer any question"
+            f"{who.name}: this system has no qnli or mwp expert; name a file with --questions"
         )
     if all(own.outcome == "failed" for own in marks):
         raise NumevalError(f"{who.name}: every question failed ({marks[0].reply})")
@@ -142,8 +159,9 @@ def _described(who: Subject, marks: Sequence[Mark]) -> dict[str, Any]:
 
         with suppress(NumevalError):
             tokenizer = {k: v for k, v in asdict(probe(who.tokenizer)).items() if k != "counts"}
+    rounds = len({own.round for own in marks if not own.cell.startswith("yours/")})
     mode = "It writes its answers." if who.tasks is None else "Its experts give labels or programs."
-    described = {"model": who.name, "mode": mode, "rounds": 1 + max(own.round for own in marks)}
+    described = {"model": who.name, "mode": mode, "rounds": rounds}
     return described | findings(marks) | {"tokenizer": tokenizer, "marks": list(map(asdict, marks))}
 
 # %% ../../../nbs/studies/diagnosis/examine.ipynb #339f8142
@@ -160,11 +178,13 @@ def report(
     data: str | Path | None = None,
     nf4: bool = False,
     runtime: Runtime | None = None,
+    questions: str | Path | QuestionSet | None = None,
 ) -> dict[str, Any]:
     """Diagnose how `models` handle numbers, and return the findings.
 
     A model is a Hugging Face id, a folder, or a function from a question to its answer. With `out`,
-    the page is written there, and the findings beside it as JSON.
+    the page is written there, and the findings beside it as JSON. `questions` is a file of your own
+    questions and answers, all of which are asked too.
     """
     asking, pattern, form = (
         Asking(template, max_new_tokens),
@@ -181,6 +201,11 @@ def report(
     asked = [generated_round(n, seed) for n in range(rounds)]
     for question in _benchmarks(data_folder(Path(data) if data else None), rounds):
         asked[question.round].append(question)
+    if questions:
+        own = questions if isinstance(questions, QuestionSet) else read_questions(Path(questions))
+        asked += [[] for _ in own.examples[rounds:]]
+        for question in _yours(own):
+            asked[question.round].append(question)
     replies = _Replies(path and path.with_suffix(".replies.jsonl"))
 
     def ask(who: Subject, questions: Sequence[Question]) -> list[Mark]:

@@ -117,8 +117,12 @@ def _summary(found: _Row) -> list[str]:
     if best:
         forms = f"The {best['name']} form helps most, by {best['change']:.0f} points."
     score = f"It got {overall['right']} of {overall['n']} skill questions right"
+    skilled = f"{score} ({lost}), and is above chance at {good}."
+    yours = [
+        f"It got {row['right']} of your {row['n']} questions right." for row in found["yours"][:1]
+    ]
     return [
-        f"{score} ({lost}), and is above chance at {good}.",
+        " ".join([skilled if skills else "Skills: not supported.", *yours]),
         _curve_line("With the same numbers rescaled", found["rescaled"]),
         _curve_line("With fresh digits", found["fresh"]),
         kinds if found["kinds"] else "Decimals and negatives: not supported.",
@@ -133,6 +137,7 @@ def findings(marks: Sequence[Mark]) -> _Row:
         "overall": _score("all skills", [mark for own in skills.values() for mark in own]),
         "skills": [_score(*cell) for cell in skills.items()],
         "benchmarks": [_score(*cell) for cell in _cells(marks, "benchmark").items()],
+        "yours": _against_first(_cells(marks, "yours")),
         "rescaled": _curve(marks, "rescaled"),
         "fresh": _curve(marks, "fresh"),
         "kinds": _against_first({"whole numbers": whole} | _cells(marks, "kind")) if whole else [],

@@ -8,9 +8,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from ...core import NumevalError
 from ...data.questions import Question
 from ...engine.endpoints import Reply
 from ...numerals.forms import decode
+from ...scoring.drop import best_drop_score
 from ...scoring.extract import extract_choice, extract_number
 
 # %% ../../../nbs/studies/diagnosis/marks.ipynb #aefeda50
@@ -30,17 +32,28 @@ class Mark:
 _LARGER = re.compile(r"(\S+) is (?:the )?(?:larger|greater|bigger)")
 
 
+def _judged(question: Question, text: str, whole_reply: bool) -> tuple[object, bool]:
+    if question.choices:
+        choice = extract_choice(text, question.choices)
+        return choice, choice == question.gold
+    if question.spans:
+        return text.strip() or None, bool(best_drop_score(text, question.spans).em)
+    if whole_reply and (larger := _LARGER.search(text)) and extract_number(larger[1]) is not None:
+        text = larger[1]  # in "52 is larger than 45" the last numeral is not the answer
+    number = extract_number(text)
+    return number, number == extract_number(question.gold)
+
+
 def mark(question: Question, reply: Reply, form: str, pattern: re.Pattern[str] | None) -> Mark:
     "`reply` may be written in `form`. The last match of `pattern`, or its group, is the answer."
     text = reply.text if reply.status == "ok" else ""
     if pattern:
         found = [match[1 if pattern.groups else 0] for match in pattern.finditer(text)]
         text = found[-1] or "" if found else ""
-    text = decode(text, form)
-    if not pattern and (larger := _LARGER.search(text)) and extract_number(larger[1]) is not None:
-        text = larger[1]  # in "52 is larger than 45" the last numeral is not the answer
-    answer = extract_choice(text, question.choices) if question.choices else extract_number(text)
-    right = answer == (question.gold if question.choices else extract_number(question.gold))
+    try:
+        answer, right = _judged(question, decode(text, form), pattern is None)
+    except NumevalError:  # a numeral beyond the limits
+        answer, right = None, False
     outcome: Literal["right", "wrong", "unparsable", "failed"] = "right" if right else "wrong"
     if answer is None:
         outcome = "failed" if reply.status == "failed" else "unparsable"

@@ -107,6 +107,11 @@ def _model(found: _Row) -> Iterator[str]:
     yield _chart("The same numbers, rescaled", found["rescaled"])
     yield _chart("Fresh digits at each length", found["fresh"])
     yield _scores("Skills", found["skills"], found["mode"])
+    if found.get("yours"):
+        note = (
+            "FACTOR(100) has those whose answer we could recompute, with their numbers multiplied."
+        )
+        yield _scores("Your questions", found["yours"], note * (len(found["yours"]) > 1))
     if found["benchmarks"]:
         note = "A fixed sample of each. A model may have been trained on these."
         yield _scores("Benchmarks", found["benchmarks"], note)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core import NumevalError
-from ...data.files import read_text
 from ...data.questions import Question
+from ...data.text import read_text
 from ...engine.endpoints import Endpoint, Reply
 from ...engine.specs import ModelSpec, Runtime, folder_checksum
 from ...system import System, read_system
@@ -79,7 +79,7 @@ def _system(name: str, runtime: Runtime) -> Subject:
     def replies(questions: Sequence[Question]) -> list[Reply]:
         return [Reply(answer.answer or "") for answer in system.ask([q.raw for q in questions])]
 
-    tasks = frozenset(member.config.task for member in members)
+    tasks = frozenset(["yours", *(member.config.task for member in members)])
     return Subject(name, replies, folder_checksum(folder), model.name, tasks)
 
 

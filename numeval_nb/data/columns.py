@@ -127,6 +127,6 @@ class Wanted:
     def __str__(self) -> str:
         either = " or ".join(f"({self.reading.spelling(own)})" for own in self.any_of)
         names = " and ".join(filter(None, [self.reading.spelling(self.parts), either]))
-        part = next((part for part in self.parts if part in _USUAL), None)
-        options = [*[f"--column {part}=NAME"] * bool(part), *["--inputs"] * bool(self.any_of)]
+        options = [f"--column {part}=NAME" for part in self.parts if part in _USUAL]
+        options += ["--inputs"] * bool(self.any_of)
         return f"the columns {names}" + f"; name others with {' or '.join(options)}" * bool(options)

@@ -1,0 +1,173 @@
+"""One reader for users' files: every format and dress gives what the clean file gives."""
+
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from datasets import ClassLabel, Dataset, DatasetDict, load_from_disk
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import Workbook, load_workbook
+
+from numeval_nb.data.columns import Reading
+from numeval_nb.data.files import read_rows
+from numeval_nb.data.rows import Row
+from numeval_nb.data.writing import row_writer
+
+HEADER = ["question", "equation", "answer", "prediction"]
+ROWS = [
+    ["A café sold 12 buns, then 30. How many?", "12 + 30", 42, "It is 42."],
+    ["Of 7.5 kg, 5 kg went; how much is left?", "7.5 - 5", 2.5, "2.5 kg"],
+    ['=Add "3" and 4', "3 + 4", 7, "8"],
+]
+
+
+def table(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(path, *sheets):
+    book = Workbook()
+    book.active.append(["Notes on this run"])
+    for number, rows in enumerate(sheets):
+        sheet = book.create_sheet(f"Run {number}")
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    book.save(path)
+
+
+ITEMS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+UNTIDY = [["My run"], [], [" Problem", "FORMULA", "Ground Truth ", "model_output"]]
+UNTIDY += [own for row in ROWS for own in ([f" {row[0]} ", *row[1:]], [None] * 4)]
+WRITERS = {
+    "clean.csv": lambda p: p.write_text(table([HEADER, *ROWS]), "utf-8"),
+    "bom.csv": lambda p: p.write_text(table(UNTIDY), "utf-8-sig"),
+    "windows.csv": lambda p: p.write_text(table(UNTIDY, delimiter=";"), "cp1252"),
+    "wide.tsv": lambda p: p.write_text(table(UNTIDY, delimiter="\t"), "utf-16"),
+    "list.json": lambda p: p.write_text(json.dumps(ITEMS, indent=1)),
+    "lines.jsonl.gz": lambda p: p.write_bytes(
+        gzip.compress("\n".join(map(json.dumps, ITEMS)).encode())
+    ),
+    "book.xlsx": lambda p: workbook(p, UNTIDY),
+    "rows.parquet": lambda p: Dataset.from_list(ITEMS).to_parquet(p),
+    "folder": lambda p: DatasetDict(test=Dataset.from_list(ITEMS)).save_to_disk(p),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same(name, numeval, tmp_path):
+    WRITERS[name](path := tmp_path / name)
+    score = json.loads(numeval("score", path, "--metric", "number", "--json")[1])
+    assert (score["n"], score["value"]) == (3, pytest.approx(200 / 3))
+    assert numeval("msat", "check", path)[1].startswith("3 of 3")
+
+    larger, spelt, back = (tmp_path / f"{kind}-{name}" for kind in ("larger", "spelt", "back"))
+    options = "--inputs", "question", "--equation", "equation", "--factor", 3, "--out", larger
+    assert numeval("perturb", path, *options)[0] == 0
+    rows = read_rows(larger, HEADER)
+    assert rows[0].layout.format == read_rows(path, HEADER)[0].layout.format
+    assert [row.text("answer") for row in rows] == ["126", "7.5", "21"]
+    assert rows[2].text("question") == '=Add "9" and 12' and rows[2].text("prediction") == "8"
+
+    numeval("encode", path, "--form", "e-digit", "--out", spelt)
+    numeval("decode", spelt, "--form", "e-digit", "--out", back)
+    assert read_rows(spelt, HEADER)[0].text("text").startswith("A café sold 1 e 1 2 e 0 buns")
+    assert [row.text("text") for row in read_rows(back, HEADER)] == [row[0] for row in ROWS]
+
+    assert numeval("export", path, "--out", tmp_path / "set")[0] == 0
+    assert list(load_from_disk(tmp_path / "set")["gold"]) == ["42", "2.5", "7"]
+
+
+def test_windows_1252_is_not_assumed_in_silence(tmp_path, caplog):
+    WRITERS["windows.csv"](tmp_path / "a.csv")
+    read_rows(tmp_path / "a.csv", HEADER)
+    assert "a.csv: read as Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "value"),
+    [
+        ("prediction;gold\n1250;1,250\n", "--decimal point", 100),
+        ("prediction;gold\nIt is 1.25;1,250\n", "--decimal comma", 100),
+        ("prediction;gold\n7,5;5\n", "--decimal comma", 0),
+        ('prediction,gold\n"1.234,5","1234,5"\n', "--decimal comma", 100),
+        ("prediction,answer,target\n1,1,2\n", "--column gold=target", 0),
+        ("prediction,truth\n1,1\n", "--column gold=Truth", 100),
+    ],
+)
+def test_an_open_question_names_the_option_that_settles_it(text, option, value, numeval, tmp_path):
+    (path := tmp_path / "a.csv").write_text(text)
+    status, _, error = numeval("score", path, "--metric", "number")
+    assert status == 2 and "a.csv" in error and option.split("=")[0] in error
+    printed = numeval("score", path, "--metric", "number", "--json", *option.split())[1]
+    assert json.loads(printed)["value"] == value
+
+
+def test_decimal_commas_are_written_back(numeval, tmp_path):
+    (tmp_path / "a.csv").write_text("text;equation;answer\nHalve 5;5/2;2,5\n")
+    options = "--inputs text --equation equation --add 2 --decimal comma --out".split()
+    numeval("perturb", tmp_path / "a.csv", *options, tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text().splitlines()[1] == "Halve 7;7/2;3,5;True"
+
+
+def test_workbooks(numeval, tmp_path):
+    path, asked = tmp_path / "a.xlsx", ("score", tmp_path / "a.xlsx", "--metric", "number")
+    workbook(path, [["prediction", "gold"], ["0.3", 0.1 + 0.2], ["25%", 0.25]], [HEADER, *ROWS])
+    book = load_workbook(path)
+    book["Run 0"]["B3"].number_format = "0%"
+    book["Run 1"]["D2"] = "=40+2"
+    book.save(path)
+    assert "Run 0 and Run 1 each have rows; choose with --sheet" in numeval(*asked)[2]
+    assert json.loads(numeval(*asked, "--sheet", "run 0", "--json")[1])["value"] == 100
+    assert "row 2: the formula in D2 has no saved result" in numeval(*asked, "--sheet", "Run 1")[2]
+    path.write_bytes(path.read_bytes()[:-300])
+    assert "not a sound xlsx workbook" in numeval(*asked)[2]
+
+
+def test_a_datasets_folder_keeps_its_classes_and_names_its_splits(numeval, tmp_path):
+    data = Dataset.from_dict({"text": ["5 m", "7 m"], "label": [1, 0]})
+    data = data.cast_column("label", ClassLabel(names=["near", "far"]))
+    DatasetDict(train=data, test=data).save_to_disk(tmp_path / "both")
+    options = "--inputs", "text", "--keep-label", "--add", 1, "--out", tmp_path / "new"
+    assert "several splits; name" in numeval("perturb", tmp_path / "both", *options)[2]
+    numeval("perturb", tmp_path / "both" / "test", *options)
+    new = load_from_disk(tmp_path / "new")
+    assert new.features["label"] == data.features["label"]
+    assert new[0] == {"text": "6 m", "label": 1, "answer_changed": False}
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-2+HYPERLINK(A1)"])
+def test_a_formula_stays_text(cell, numeval, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": "5", cell: cell}))
+    for name in ("b.csv", "b.xlsx"):
+        numeval("encode", tmp_path / "a.jsonl", "--form", "char", "--out", tmp_path / name)
+    assert [row[1] for row in csv.reader((tmp_path / "b.csv").open())] == [f"'{cell}"] * 2
+    cells = load_workbook(tmp_path / "b.xlsx").active["B"]
+    assert [(own.value, own.data_type) for own in cells] == [(cell, "s")] * 2
+
+
+@settings(max_examples=60)
+@given(st.text("a5 ,;\t\"'=-\r\né{", max_size=8), st.sampled_from(["a.csv", "a.tsv", "a.json"]))
+def test_what_is_written_is_read_back(tmp_path_factory, cell, name):
+    row, path = (
+        Row("", {"n": "1", "text": cell}, ["n", "text"]),
+        tmp_path_factory.mktemp("a") / name,
+    )
+    with row_writer(path, row) as write:
+        write(row, {})
+    assert read_rows(path, ["text"], Reading())[0].cells == row.cells
+
+
+def test_a_fault_halfway_leaves_no_file(numeval, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "5"}\n{"txet": "6"}\n')
+    status, _, error = numeval(
+        "encode", tmp_path / "a.jsonl", "--form", "char", "--out", tmp_path / "b"
+    )
+    assert status == 2 and "a.jsonl, line 2: no input column (found: txet)" in error
+    assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]

@@ -26,7 +26,7 @@ setup(
         "numeval_nb.data": ["*.toml"],
         "numeval_nb.studies": ["*.csv", "profiles/*.toml"],
         "numeval_nb.chapters": ["*.ipynb"],
-        "numeval_nb.results": ["*/*.json", "*/*.jsonl.gz"],
+        "numeval_nb.results": ["*/*.json", "*/*.json.gz", "*/*.jsonl.gz"],
     },
     install_requires=settings["requirements"].split(),
     extras_require={

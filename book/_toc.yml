@@ -6,10 +6,12 @@ parts:
       - file: chapters/mamet
       - file: chapters/edigit
       - file: chapters/msat
+      - file: chapters/reports
       - file: chapters/speed
   - caption: Manual
     chapters:
       - file: manual/report
+      - file: manual/own-data
       - file: manual/commands
       - file: manual/numerals
       - file: manual/perturb

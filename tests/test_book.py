@@ -33,7 +33,7 @@ def test_an_injected_folder_shows_beside_the_reference(root, trained, tmp_path):
     )
 
 
-@pytest.mark.parametrize("chapter", ["mamet", "edigit", "msat", "speed"])
+@pytest.mark.parametrize("chapter", ["mamet", "edigit", "msat", "reports", "speed"])
 def test_plain_papermill_refuses_a_misspelt_parameter(chapter, root, tiny_profile, tmp_path):
     papermill, notebook = (
         Path(sys.executable).with_name("papermill"),
@@ -53,6 +53,9 @@ def test_parameters_reach_the_runs(tiny_profile, models, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "numeval_nb.studies.bench.compare.bench", lambda *a, **k: calls.append(a) or {}
     )
+    monkeypatch.setattr(
+        "numeval_nb.studies.diagnosis.examine.report", lambda *a, **k: calls.append((*a, k["seed"]))
+    )
     other = models["qwen2"].name
     values = {
         "profile": str(tiny_profile),
@@ -64,8 +67,11 @@ def test_parameters_reach_the_runs(tiny_profile, models, tmp_path, monkeypatch):
     for given in (Parameters.of(values | {"run": False}), Parameters.of({"runs": str(tmp_path)})):
         given.reproduce("mamet")
         given.benchmark()
+        given.report()
     assert calls == []
     given = Parameters.of(values)
+    given.report()
+    assert calls.pop() == (other, 4)
     given.reproduce("msat")
     given.benchmark()
     given.benchmark()

@@ -102,6 +102,15 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
             name = f"bench/{profile.name}-{(profile.model.pinned().revision or '')[:8]}.json"
             self._once(name, lambda: compare.bench((), profile, folder, Runtime(), say=print))
 
+    def report(self) -> None:
+        "Diagnose the profile's model into the folder of runs, if a profile is given."
+        if self.profile and self.run:
+            from numeval_nb.studies.diagnosis.examine import report
+
+            model = self._profile().model.name
+            out = Path(self.runs or "") / "reports" / f"{Path(model).name}.html"
+            report(model, out=out, seed=self.seed or 0, data=self.data)
+
     def survey(self) -> None:
         "Probe the profile's tokenizers and survey DROP, if a profile is given."
         if self.profile and self.run:

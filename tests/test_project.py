@@ -68,16 +68,28 @@ def test_a_format_1_record_opens(root):
     assert (cell.status, cell.n, cell.generated) == ("measured", 20, True)
 
 
-def test_a_format_1_system_opens(root, tiny, tmp_path):
-    folder = shutil.copytree(root / "tests" / "formats" / "system-1", tmp_path / "system")
+def with_weights(source, folder, tiny):
+    shutil.copytree(source, folder)
     shapes, generator = json.loads((folder / "tensors.json").read_text()), torch.Generator()
-    for member in ("qp", "qnli", "router"):
+    for config in folder.glob("*/adapter_config.json"):
         tensors = {
             name: torch.randn(shape, generator=generator) / 10 for name, shape in shapes.items()
         }
-        save_file(tensors, folder / member / "adapter_model.safetensors")
-    (answer,) = System.load(folder, model=tiny.name).ask("Top [Num] films\nyes\nno")
+        save_file(tensors, config.with_name("adapter_model.safetensors"))
+    return System.load(folder, model=tiny.name)
+
+
+def test_a_format_1_system_opens(root, tiny, tmp_path):
+    system = with_weights(root / "tests" / "formats" / "system-1", tmp_path / "system", tiny)
+    (answer,) = system.ask("Top [Num] films\nyes\nno")
     assert answer.expert in ("qp", "qnli", "qqa")
+
+
+def test_a_format_3_system_opens(root, tiny, tmp_path):
+    system = with_weights(root / "tests" / "formats" / "system-3", tmp_path / "system", tiny)
+    known, strange = system.ask(["Parcel weighs 5 grams\nDrove miles north", "Violin 5\nCello"])
+    assert known.answer in ("light", "light enough", "north", "south")
+    assert known.fits and not strange.fits
 
 
 def test_a_format_2_system_opens(root, encoder, tmp_path):

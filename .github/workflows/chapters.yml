@@ -8,7 +8,7 @@ on:
     inputs:
       chapter:
         type: choice
-        options: [mamet, edigit, msat, speed]
+        options: [mamet, edigit, msat, reports, speed]
       profile:
         type: choice
         options: [paper, laptop, quick]

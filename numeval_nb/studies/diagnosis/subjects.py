@@ -96,6 +96,8 @@ def _causal(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, tuned:
     from numeval_nb.engine.tokens import Prompt
 
     lm, identity = LocalModel(spec, runtime), spec.model_dump_json()
+    # Each written token reads all the weights once for its batch, so fewer batches save time.
+    lm.path.budget = max(lm.path.budget, 4096)
     if tuned:
         lm.adapters.load("adapter", Path(name).expanduser())
         lm.adapters.use("adapter")

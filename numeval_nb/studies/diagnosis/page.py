@@ -101,6 +101,16 @@ def _failures(failures: Sequence[_Row]) -> str:
     return Sheet("Right until the numbers changed", [header, *rows]).render("html") * bool(rows)
 
 
+def _cost(found: _Row) -> str:
+    "How long the asking took here. Nothing is said if replies were reused, or written elsewhere."
+    run = found["run"]
+    if run["stored_replies"] or not (on := run["environment"]):
+        return ""
+    machine = on["gpu"] if on["device"] == "cuda" else f"{on['processor']}, {on['threads']} threads"
+    said = f"{len(found['marks']):,} questions took {run['seconds'] / 60:.1f} minutes"
+    return f"<p>{escape(f'{said} ({machine}, ' + on['precision'])}).</p>"
+
+
 def _model(found: _Row) -> Iterator[str]:
     yield f"<h2>{escape(found['model'])}</h2>"
     yield "<ul>" + "".join(f"<li>{escape(line)}</li>" for line in found["summary"]) + "</ul>"
@@ -122,6 +132,7 @@ def _model(found: _Row) -> Iterator[str]:
         yield probe_sheet([found["tokenizer"]]).render("html")
     else:
         yield "<p><b>Tokenizer:</b> this model has none that can be probed.</p>"
+    yield _cost(found)
 
 
 def body(report: _Row) -> str:

@@ -159,6 +159,21 @@ def test_the_command_resumes_gates_and_keeps_the_key_to_itself(
     assert status == 2 and "401" in error and "a-wrong-key" not in error
 
 
+def test_an_interrupted_endpoint_is_not_asked_again(server, tmp_path):
+    class Interrupted(Endpoint):
+        def replies(self, prompts, limit):
+            if seen:
+                raise KeyboardInterrupt
+            return super().replies(prompts, limit)
+
+    (url, seen), options = server, {"rounds": 1, "out": tmp_path / "r.html", "data": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        report(Interrupted(url, "m"), **options)
+    assert len(seen) == 8
+    report(Endpoint(url, "m"), **options)
+    assert len(seen) == len(set(seen)) > 8
+
+
 def test_failed_questions_are_left_out_and_time_stops_the_rest():
     def flaky(question):
         if "minus" in question:

@@ -120,7 +120,9 @@ def _examine(
             fit = [q for own in chunk for q in own if who.tasks is None or q.task in who.tasks]
             # Answers in a surface form are longer, and the others should not wait for them.
             for own in ([q for q in fit if not q.form], [q for q in fit if q.form]):
-                marks += ask(who, own)
+                size = who.at_once or len(own) or 1
+                for at in range(0, len(own), size):
+                    marks += ask(who, own[at : at + size])
             bar.update(len(chunk))
             if minutes and time.monotonic() - start > 60 * minutes:
                 break

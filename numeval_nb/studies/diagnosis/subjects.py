@@ -47,6 +47,7 @@ class Subject:
     tokenizer: str | None = None  # the id or folder to probe
     tasks: frozenset[str] | None = None  # for a system, the only tasks that it can answer
     setup: Mapping[str, object] | None = None  # how a local model was loaded
+    at_once: int | None = None  # questions between savings of its replies; None for a whole batch
 
 
 _BRIEFLY = "Give only the answer."
@@ -69,7 +70,7 @@ def _endpoint(endpoint: Endpoint, asking: Asking) -> Subject:
         prompts = [asking.prompt(q.text, f"{q.text} {_BRIEFLY}") for q in questions]
         return endpoint.replies(prompts, asking.max_new_tokens or 256)
 
-    return Subject(endpoint.model, replies, f"{endpoint.url} {endpoint.model}")
+    return Subject(endpoint.model, replies, f"{endpoint.url} {endpoint.model}", at_once=8)
 
 # %% ../../../nbs/studies/diagnosis/subjects.ipynb #b89d0f5b
 def _system(name: str, runtime: Runtime) -> Subject:

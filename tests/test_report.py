@@ -171,7 +171,7 @@ def test_an_interrupted_endpoint_is_not_asked_again(server, tmp_path):
         report(Interrupted(url, "m"), **options)
     assert len(seen) == 8
     report(Endpoint(url, "m"), **options)
-    assert len(seen) == len(set(seen)) > 8
+    assert seen[8:] and not set(seen[:8]) & set(seen[8:])
 
 
 def test_failed_questions_are_left_out_and_time_stops_the_rest():

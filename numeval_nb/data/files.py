@@ -42,6 +42,10 @@ def _rows(path: Path, wanted: Wanted) -> Iterator[Row]:
         text = chain(("\n" for _ in range(blank)), [first], parts)
         if re.match(r'\s*(?:\{|\[\s*(?:[\[\]{"\d]|$))', first):
             yield from json_rows(text, path, wanted.reading)
+        elif "json" in path.suffix.lower() and first.lstrip().startswith(("#", "/", "```")):
+            raise NumevalError(
+                f"{path}, line {blank + 1}: not valid JSON (a comment or a code fence)"
+            )
         elif wanted.parts or wanted.any_of:
             yield from csv_rows(whole_lines(text, path), path, wanted)
 

@@ -21,7 +21,7 @@ test: .venv/.developer
 	OMP_NUM_THREADS=1 $(BIN)/nbdev_test --n_workers 2 > .venv/nbdev_test.log 2>&1; \
 	  status=$$?; cat .venv/nbdev_test.log; [ $$status = 0 ] && grep -q '^Success\.' .venv/nbdev_test.log
 	$(BIN)/numeval book
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 book: .venv/.user
 	$(BIN)/numeval book

@@ -7,7 +7,7 @@ import json
 
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, load_from_disk
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 
@@ -154,6 +154,8 @@ def test_a_formula_stays_text(cell, numeval, tmp_path):
 
 @settings(max_examples=60)
 @given(st.text("a5 ,;\t\"'=-\r\né{", max_size=8), st.sampled_from(["a.csv", "a.tsv", "a.json"]))
+@example(cell="'=", name="a.csv")
+@example(cell="''-5", name="a.csv")
 def test_what_is_written_is_read_back(tmp_path_factory, cell, name):
     row, path = (
         Row("", {"n": "1", "text": cell}, ["n", "text"]),

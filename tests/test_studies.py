@@ -44,7 +44,7 @@ def test_predictor_contract(kind, tiny, trained):
 def test_the_router_sees_no_field_names_or_line_breaks(trained, monkeypatch):
     system, seen = System.load(trained / "system"), []
     rank = system.lm.rank
-    monkeypatch.setattr(system.lm, "rank", lambda p, labels: seen.append(p) or rank(p, labels))
+    monkeypatch.setattr(system.lm, "rank", lambda p, *rest: seen.append(p) or rank(p, *rest))
     system.ask(["Premise: Noor has 4 mugs\nHypothesis: Noor has 5 mugs"])
     assert seen[0][0].text == "\nNoor has 4 mugs Noor has 5 mugs\nAnswer:"
 

@@ -44,6 +44,9 @@ def _rows(
         yield row
 
 # %% ../../nbs/data/table_rows.ipynb #e9c19109
+_GUARDED = re.compile(r"'+[=+@-]")
+
+
 def csv_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
     "The rows in `lines`, which a comma, semicolon, tab or bar separates."
     csv.field_size_limit(max(LONGEST, csv.field_size_limit()))
@@ -62,7 +65,7 @@ def csv_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
         number = top + 1
         try:
             for cells in reader:
-                plain = [c[1:] if c.startswith(("'=", "'+", "'-", "'@")) else c for c in cells]
+                plain = [c[1:] if _GUARDED.match(c) else c for c in cells]
                 yield f"{path}, line {number}", plain
                 number = top + reader.line_num + 1
         except csv.Error as error:

@@ -58,7 +58,7 @@ def _flat(cell: object) -> str:
 def _inert(cell: str) -> str:
     "A spreadsheet shows `cell` as text. Signed numbers and prefix equations stay as they are."
     arithmetic = re.fullmatch(r"[-+](?:[-+*/ .,%\deE]|number\d)*", cell)
-    return "'" + cell if cell.startswith(("=", "+", "-", "@")) and not arithmetic else cell
+    return "'" + cell if re.match(r"'*[=+@-]", cell) and not arithmetic else cell
 
 # %% ../../nbs/data/writing.ipynb #df52749d
 def _typed(cell: Any) -> Any:

@@ -68,6 +68,15 @@ def test_the_limits_themselves_are_allowed():
     assert find_numerals("123e4567-e89b-12d3")[0].text == "123"
 
 
+@pytest.mark.parametrize("metric", ["number", "drop"])
+def test_an_answer_beyond_the_limits_only_loses_its_point(metric, numeval, tmp_path):
+    (tmp_path / "a.csv").write_text("prediction,gold\n2.1E+000000,7\n7,7\n")
+    assert (
+        json.loads(numeval("score", tmp_path / "a.csv", "--metric", metric, "--json")[1])["value"]
+        == 50
+    )
+
+
 ROW = {"text": "Add 12 and 30.", "equation": "12+30", "gold": 42, "prediction": "42"}
 
 

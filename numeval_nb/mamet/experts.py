@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..core import Example, Inputs, Prediction
+from ..core import Example, Inputs, NumevalError, Prediction
 from ..data.tasks import TASKS
 from ..engine.model import LocalModel
 from ..engine.specs import ModelSpec, Recipe, Runtime
@@ -36,7 +36,10 @@ class Expert:
     def _read(self, id: str, inputs: Inputs, output: str) -> Prediction:
         labels = self.task.labels
         if not labels:
-            value = extract_number(decode(output, self.config.form))
+            try:
+                value = extract_number(decode(output, self.config.form))
+            except NumevalError:  # a numeral beyond the limits
+                value = None
             number = None if value is None else written(value, False)
             return Prediction(id, "unparsable" if value is None else "ok", number, output)
         # A rationale names numbers and labels too, so only what follows it is an answer.

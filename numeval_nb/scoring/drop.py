@@ -9,6 +9,7 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ..core import NumevalError
 from ..numerals.find import find_numerals
 from ..numerals.operations import written
 
@@ -41,8 +42,12 @@ def _corrected(span: str) -> _Words:
         spaced = re.sub("[-–—]", " ", text.lower()).translate(_NO_PUNCTUATION)
         return [(word, False) for word in _without_articles(spaced)]
 
+    try:
+        numerals = find_numerals(span)
+    except NumevalError:  # one beyond the limits is only a word
+        numerals = []
     words, done = [], 0
-    for numeral in find_numerals(span):
+    for numeral in numerals:
         if not span[numeral.end : numeral.end + 1].isalpha():  # `3rd` is a word
             words += [*plain(span[done : numeral.start]), (written(numeral.value), True)]
             done = numeral.end

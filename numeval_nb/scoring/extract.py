@@ -45,11 +45,14 @@ def _scaled(text: str, numeral: Numeral) -> Decimal:
 def extract_number(text: str) -> Decimal | None:
     "The last number that `text` states as its answer, else its last numeral, else None."
     text = re.sub(r"(?<=[-−])\\?[$£€¥]", "", text).replace("{,}", ",")
-    for statement in _statements(text):
-        result = _first_sentence(statement).rpartition("=")[2]  # "40 + 24 = 64" states 64
-        if numerals := find_numerals(result):
-            return _scaled(result, numerals[0])
-    numerals = find_numerals(text)
+    try:
+        for statement in _statements(text):
+            result = _first_sentence(statement).rpartition("=")[2]  # "40 + 24 = 64" states 64
+            if numerals := find_numerals(result):
+                return _scaled(result, numerals[0])
+        numerals = find_numerals(text)
+    except NumevalError:  # a model that runs on past the limits has given no answer
+        return None
     return _scaled(text, numerals[-1]) if numerals else None
 
 

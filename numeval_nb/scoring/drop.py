@@ -44,7 +44,7 @@ def _corrected(span: str) -> _Words:
 
     try:
         numerals = find_numerals(span)
-    except NumevalError:  # one beyond the limits is only a word
+    except NumevalError:  # a span with a numeral beyond the limits is all read as words
         numerals = []
     words, done = [], 0
     for numeral in numerals:

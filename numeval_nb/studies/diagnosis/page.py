@@ -108,7 +108,8 @@ def _cost(found: _Row) -> str:
         return ""
     machine = on["gpu"] if on["device"] == "cuda" else f"{on['processor']}, {on['threads']} threads"
     said = f"{len(found['marks']):,} questions took {run['seconds'] / 60:.1f} minutes"
-    return f"<p>{escape(f'{said} ({machine}, ' + on['precision'])}).</p>"
+    setup = escape(f"{machine}, {on['precision']}")
+    return f"<p>{said} ({setup}).</p>"
 
 
 def _model(found: _Row) -> Iterator[str]:

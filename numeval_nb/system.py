@@ -19,6 +19,7 @@ from .data.files import read_json
 from .data.scope import Scope
 from .data.tasks import bare_text, raw_text
 from .data.text import read_text
+from .edigit.config import READERS, ReaderConfig
 from .engine.specs import ModelSpec, Recipe, Runtime
 from .mamet.prompts import ClassifierConfig, ExpertConfig
 from .msat.config import SolverConfig
@@ -81,12 +82,19 @@ def _classifiers() -> Method:
     return Classifiers()
 
 
-Config = ExpertConfig | SolverConfig | ClassifierConfig
+def _readers() -> Method:
+    from numeval_nb.edigit.readers import Readers
+
+    return Readers()
+
+
+Config = ExpertConfig | SolverConfig | ClassifierConfig | ReaderConfig
 METHODS: dict[str, Callable[[], Method]] = {
     "qlora": _qlora,
     "writer": _msat,
     "reasoner": _msat,
     "classifier": _classifiers,
+    **dict.fromkeys(READERS, _readers),
 }
 
 # %% ../nbs/system.ipynb #0c8b66a1

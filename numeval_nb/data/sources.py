@@ -19,7 +19,9 @@ from . import numeval_sources as read
 from .comparing import comparisons
 from .controlled import controlled
 from .downloads import FILES
+from .drop_examples import perturbed, read_flattened, read_official
 from .generated import generate
+from .numeric_data import numeric_data, sums
 from .own import OwnFile, checksum_of
 from numeval_nb.data.problem_sources import (
     BENCHMARKS,
@@ -30,6 +32,8 @@ from numeval_nb.data.problem_sources import (
 )
 from .problems import generated_problems
 from .tasks import ALL_TASKS, MWP, QNLI, QP, QP_LEAK, QQA, Task
+from .textual_data import textual_data
+from ..numerals.select import RULES, Selector
 
 # %% ../../nbs/data/sources.ipynb #590b9850
 SPLITS = ("train", "dev", "test")
@@ -47,6 +51,7 @@ class Source:
     read: Callable[[str, Sequence[Path]], list[Example]]
     version: int = 1  # raise it when a change here alters the examples
     serves: tuple[str, ...] = ()  # the data sets that it is a source of; by default its task
+    some: Callable[[str, int], list[Example]] | None = None  # makes just so many rows of a split
 
     def present(self, split: str, folder: Path) -> bool:
         "Whether `folder` has all that `split` needs."
@@ -107,6 +112,13 @@ def _comparing(name: str, low: int, high: int) -> Source:
         dict.fromkeys(SPLITS, ()),
         lambda s, _: comparisons(s, low, high),
         serves=(name,),
+    )
+
+
+def _for_readers(name: str, title: str, make: Callable[..., list[Example]]) -> Source:
+    files = dict.fromkeys(SPLITS, ())
+    return Source(
+        "drop", title, "official", files, lambda split, _: make(split), serves=(name,), some=make
     )
 
 # %% ../../nbs/data/sources.ipynb #40e82fce
@@ -205,6 +217,32 @@ SOURCES = {
     "drop-passages": Source(
         "prose", "openings of DROP passages", "official", {"dev": ["drop-dev"]}, passage_openings
     ),
+    "drop": Source(
+        "drop",
+        "official DROP",
+        "official",
+        dict.fromkeys(SPLITS, ("drop-official-train", "drop-official-dev")),
+        read_official,
+    ),
+    "drop-dev": Source(
+        "drop",
+        "DROP's dev set, split by passage",
+        "stand-in",
+        dict.fromkeys(SPLITS, ("drop-dev",)),
+        read_flattened,
+    ),
+    "numeric-data": _for_readers("numeric-data", "generated numeric data", numeric_data),
+    "textual-data": _for_readers("textual-data", "generated textual data", textual_data),
+    **{
+        f"sums-{n}": _for_readers(
+            f"sums-{n}", f"generated sums and differences of {n} digits", partial(sums, digits=n)
+        )
+        for n in (3, 4, 5, 6)
+    },
+    "generated-drop": replace(
+        _for_readers("drop", "generated items", lambda split, rows=200: textual_data(split, rows)),
+        standing="generated",
+    ),
     **{f"generated-{task}": _generated(task) for task in [*ALL_TASKS, QP_LEAK.name]},
 }
 DATASETS = {
@@ -226,6 +264,12 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     rows: PositiveInt | None = None
     difficulty: float | None = None  # for MsAT items, of which just `rows` are then made
     file: OwnFile | None = Field(default=None, exclude_if=lambda file: file is None)  # a user's own
+    operation: str | None = Field(
+        default=None, exclude_if=lambda op: op is None
+    )  # on DROP's numbers
+    selector: str = Field(
+        default="rules", exclude_if=lambda name: name == "rules"
+    )  # of those numbers
 
     @classmethod
     def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
@@ -236,7 +280,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     @property
     def title(self) -> str:
         "What a record calls these data."
-        return Path(self.file.path).name if self.file else SOURCES[self.source].title
+        title = Path(self.file.path).name if self.file else SOURCES[self.source].title
+        return f"{title}, {self.operation} by {self.selector}" if self.operation else title
 
     @property
     def generated(self) -> bool:
@@ -257,13 +302,17 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         paths = [FILES[name].verified(folder) for name in source.files[self.split]]
         if self.difficulty and self.rows:
             return msat_examples(self.split, self.rows, self.difficulty)
+        if source.some and self.rows:
+            return source.some(self.split, self.rows)
         return source.read(self.split, paths)
 
-    def load(self, folder: Path) -> list[Example]:
-        "The examples, read from verified files under `folder`."
+    def load(self, folder: Path, selector: Selector = RULES) -> list[Example]:
+        "The examples, read from verified files under `folder`, with the `selector` it names."
         examples = self._whole(folder)
         if self.rows is not None:
             examples = random.Random(0).sample(examples, len(examples))[: self.rows]
+        if self.operation:
+            examples = perturbed(examples, self.operation, selector)
         # Records hold no benchmark text, and groups of different tasks must not meet.
         return [replace(example, group=f"{self.task}/{example.group}") for example in examples]
 

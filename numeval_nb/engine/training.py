@@ -40,6 +40,7 @@ class Trainable(Generic[_Item]):
     pretrained: Sequence[nn.Parameter] = ()  # these train at the recipe's `encoder_rate`
     length: Callable[[_Item], int] = lambda item: 0  # for a model that pads its batches
     pieces: Callable[[Sequence[_Item]], Sequence[Sequence[_Item]]] = lambda batch: [batch]
+    counts: Mapping[str, int] = field(default_factory=dict)  # about the items, for the record
 
 
 @dataclass

@@ -8,13 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core import Example, Inputs, NumevalError, Prediction, inputs_of
-from ..engine.encoders import EncoderBase, set_dropout
+from ..core import Example, Inputs, Prediction, inputs_of
+from ..engine.encoders import EncoderBase, read_weights, set_dropout, write_weights
 from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.tokens import Prompt
 from ..engine.training import Trainable
@@ -45,18 +43,11 @@ class Classifier(nn.Module):
 
     def save(self, folder: Path) -> None:
         "Write all the weights."
-        save_file(
-            {name: tensor.cpu() for name, tensor in self.state_dict().items()}, folder / _FILE
-        )
+        write_weights(self, folder / _FILE)
 
     def load(self, folder: Path, head: bool = True) -> None:
         "Read what `save` wrote, or only its encoder."
-        try:
-            kept = {} if head else self.head.state_dict(prefix="head.")
-            self.load_state_dict(load_file(folder / _FILE) | kept)
-        except (OSError, SafetensorError, RuntimeError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise NumevalError(f"{folder / _FILE}: cannot be loaded ({cause})") from error
+        read_weights(self, folder / _FILE, {} if head else self.head.state_dict(prefix="head."))
 
     def tokens(self, inputs: Mapping[str, Inputs]) -> list[Tokens]:
         "Each item's fields, with the separator token between them."

@@ -21,6 +21,7 @@ class Cell:
     only: str | None = None  # keep the items with this tag
     without: str | None = None  # leave out the items with this tag
     paired: bool = False  # the first evaluation less the second, item by item
+    among: bool = False  # the last evaluation is not scored: it says which items count
     why: str | None = None  # why we have not run it, if the reason is not the budget
 
 

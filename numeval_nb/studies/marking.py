@@ -4,18 +4,43 @@
 __all__ = ['mark', 'outcome', 'summarise']
 
 # %% ../../nbs/studies/marking.ipynb #6d1b0b67
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..core import Answer, Example, Prediction
+from ..core import Answer, Example, Extract, Prediction
 from ..numerals.programs import read_prefix, steps
+from ..scoring.drop import best_drop_score
 from ..scoring.metrics import METRICS, Outcome, estimate
 from ..scoring.paired import mean_of
 from ..scoring.programs import is_close
 from .store import Scored
 
 # %% ../../nbs/studies/marking.ipynb #21d69524
+def _unless_words(answer: str) -> str:
+    return answer if re.fullmatch(r"[-\d.,; ]*", answer) else "(words)"
+
+
+def _read(example: Example, found: Prediction) -> Scored:
+    spans, tags = (
+        (found.spans, found.tags) if isinstance(found, Extract) else (found.answer or "", ())
+    )
+    score = best_drop_score(spans, example.answers, official=True)
+    return Scored(
+        id=example.id,
+        group=example.group,
+        gold=_unless_words(example.gold),
+        status=found.status,
+        answer=found.answer and _unless_words(found.answer),
+        program=found.program,
+        right=bool(score.em),
+        f1=score.f1,
+        tags=(*example.tags, *tags),
+    )
+
+# %% ../../nbs/studies/marking.ipynb #73e8216e
 def mark(
     examples: Sequence[Example],
     predictions: Sequence[Prediction],
@@ -24,6 +49,9 @@ def mark(
     "The line for each of `examples`."
     seen, lines = {e.inputs["text"].lower() for e in trained_on if e.equation}, []
     for example, prediction in zip(examples, predictions, strict=True):
+        if example.answers:
+            lines.append(_read(example, prediction))
+            continue
         right, tags, confidence = None, [], prediction.confidence
         if example.equation:
             right = is_close(prediction.answer, example.gold)
@@ -52,7 +80,7 @@ def outcome(line: Scored) -> Outcome:
         return Outcome(line.group, line.gold, line.answer)
     return Outcome(line.group, "right", "right" if line.right else None)
 
-# %% ../../nbs/studies/marking.ipynb #720455de
+# %% ../../nbs/studies/marking.ipynb #4dc05bf0
 def _in_numbers(lines: Sequence[Scored]) -> dict[str, Any]:
     loose = [
         line.model_copy(update={"right": is_close(line.answer, line.gold, "0.01")})
@@ -67,6 +95,12 @@ def summarise(lines: Sequence[Scored]) -> dict[str, Any]:
     if lines and lines[0].loss is not None:
         return {"loss": asdict(mean_of((line.group, line.loss or 0) for line in lines))}
     counts = {bad: sum(line.status == bad for line in lines) for bad in ("unparsable", "failed")}
+    if lines and lines[0].f1 is not None:
+        scores = {
+            "accuracy": asdict(estimate([list(map(outcome, lines))])),
+            "f1": asdict(mean_of((line.group, 100 * (line.f1 or 0)) for line in lines)),
+        }
+        return scores | counts | {"tags": dict(Counter(tag for own in lines for tag in own.tags))}
     if lines and lines[0].right is not None:
         return _in_numbers(lines) | counts
     return {name: asdict(estimate([list(map(outcome, lines))], name)) for name in METRICS} | counts

@@ -7,6 +7,7 @@ __all__ = ['PROFILES', 'ExpertEntry', 'Profile', 'load_profile', 'Planner']
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_valida
 
 from ..core import NumevalError, look_up, validated
 from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data, task_of
-from ..data.tasks import ALL_TASKS, MWP, STUDY_TASKS
+from ..data.tasks import ALL_TASKS, DROP, MWP, STUDY_TASKS
 from ..data.text import read_text
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ROUTER, ExpertConfig
+from .edigit_plan import EdigitEntry
 from .encoder_plan import EncodersEntry
 from .msat_plan import MsatEntry, MsatPlan
 from numeval_nb.studies.specs import (
@@ -71,8 +73,11 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     experts: dict[str, ExpertEntry]
     system: _SystemEntry
     encoders: EncodersEntry | None = None
+    edigit: EdigitEntry | None = None
     msat: MsatEntry | None = None
-    repeat: tuple[str, ...] = ()  # evaluations that get three seeds, to show their spread
+    repeat: tuple[
+        str, ...
+    ] = ()  # patterns of evaluations that get three seeds, to show their spread
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -90,7 +95,7 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
                     f"{name}: the router, and only the router, has the task 'router'"
                 )
         for split, limits in self.rows.items():
-            if split not in SPLITS or not set(limits) <= {*ALL_TASKS, *STUDY_TASKS}:
+            if split not in SPLITS or not set(limits) <= {*ALL_TASKS, *STUDY_TASKS, DROP.name}:
                 raise NumevalError(
                     f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(ALL_TASKS)}"
                 )
@@ -110,6 +115,8 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
             given["model"] = _swapped(self.model, given["model"])
         if (encoder := given.pop("encoder", None)) and self.msat:
             given["msat"] = self.msat.model_dump() | {"model": _swapped(self.msat.model, encoder)}
+        if encoder and self.edigit:
+            given["edigit"] = self.edigit.with_models(lambda m: ModelSpec(**_swapped(m, encoder)))
         if "seeds" in given:
             given.setdefault("repeat", ())
         return validated(Profile, self.model_dump() | given, "options")
@@ -119,7 +126,8 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         "Every pre-trained model that this profile names."
         sections = [self, self.msat, self.msat and self.msat.forgetting]
         encoders = self.encoders.models.values() if self.encoders else ()
-        return list(dict.fromkeys([*(section.model for section in sections if section), *encoders]))
+        readers = [own.model for own in self.edigit.readers.values()] if self.edigit else []
+        return list(dict.fromkeys([*(own.model for own in sections if own), *encoders, *readers]))
 
     def with_models(self, change: Callable[[ModelSpec], ModelSpec]) -> "Profile":
         "This profile with `change` applied to each of its models."
@@ -133,6 +141,7 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         profile: Profile = changed(
             self,
             encoders=encoders,
+            edigit=self.edigit and self.edigit.with_models(change),
             msat=self.msat and changed(self.msat, forgetting=changed(self.msat.forgetting)),
         )
         return profile
@@ -146,13 +155,17 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         "The seeds that the evaluation of that name is run with."
         seeds = list(dict.fromkeys(self.seeds))
         return seeds + [
-            max(seeds) + n for n in range(1, 4 - len(seeds)) if evaluation in self.repeat
+            max(seeds) + n
+            for n in range(1, 4 - len(seeds))
+            if any(fnmatchcase(evaluation, own) for own in self.repeat)
         ]
 
     def has(self, evaluation: str) -> bool:
         "Whether this profile can run the evaluation of that name."
         if evaluation.startswith("msat/"):
             return self.msat is not None and self.msat.has(evaluation)
+        if evaluation.startswith("edigit/"):
+            return self.edigit is not None and self.edigit.has(evaluation)
         if evaluation.startswith("encoder/"):
             return self.encoders is not None and self.encoders.has(evaluation)
         kind, _, task = evaluation.partition(":")
@@ -251,6 +264,8 @@ class Planner:
         "The spec of the evaluation called `name`."
         if name.startswith("msat/"):
             return self._msat().evaluation(name)
+        if name.startswith("edigit/") and self.profile.edigit:
+            return self.profile.edigit.evaluation(name, self.data, self.seed, split)
         if name.startswith("encoder/") and self.profile.encoders:
             return self.profile.encoders.evaluation(name, self.data, self.seed)
         kind, _, task = name.partition(":")

@@ -15,6 +15,7 @@ from typing import Any
 from ..core import Example, Predictor, inputs_of
 from ..data.sources import DataSpec
 from ..data.tasks import bare_text, raw_text
+from ..edigit.entities import load_selector
 from ..engine.specs import ModelSpec, Runtime
 from ..engine.team import TEAM
 from ..scoring.baselines import BASELINES
@@ -69,7 +70,7 @@ class Runner:
     def examples(self, data: DataSpec) -> list[Example]:
         "The examples of `data`, read once."
         if data not in self._examples:
-            self._examples[data] = data.load(self.folder)
+            self._examples[data] = data.load(self.folder, load_selector(data.selector))
         return self._examples[data]
 
     def _model(self, spec: ModelSpec, kind: str) -> Base:
@@ -116,6 +117,7 @@ class Runner:
         metrics = asdict(log) | {
             "rows": len(examples),
             "skipped": len(examples) - len(trainable.items),
+            **trainable.counts,
         }
         return self._record(
             spec,

@@ -12,6 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, PositiveInt
 
 from ..data.sources import DataSpec
+from ..edigit.config import ReaderConfig
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ExpertConfig
 from ..msat.config import SolverConfig
@@ -29,6 +30,7 @@ _VERSIONS = {
     "solvers": 1,
     "classifiers": 1,
     "rationales": 1,
+    "readers": 1,
 }
 
 
@@ -60,6 +62,8 @@ class _Spec(BaseModel, frozen=True, extra="forbid"):
 def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
     if isinstance(config, ExpertConfig):
         return "forms", "prompts", *of_prompts, *["rationales"] * config.rationale
+    if isinstance(config, ReaderConfig):
+        return "forms", "readers"
     return ("solvers",) if isinstance(config, SolverConfig) else ("forms", "classifiers")
 
 # %% ../../nbs/studies/specs.ipynb #43f21586
@@ -86,6 +90,8 @@ class TrainingSpec(_Spec, frozen=True):
         config = self.config
         if isinstance(config, SolverConfig):
             return f"the {config.kind} on {self.data[0].source}" + " after MsAT" * bool(self.parent)
+        if isinstance(config, ReaderConfig):
+            return f"{config.title} on {' and '.join(data.source for data in self.data)}"
         after = f", after {self.parent.training.config.task}" if self.parent else ""
         if not isinstance(config, ExpertConfig):
             return (

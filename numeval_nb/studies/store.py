@@ -59,6 +59,7 @@ class Scored(BaseModel, frozen=True):
     raw: str | None = None  # the model's own words, where they are not just the answer
     program: str | None = None
     right: bool | None = None  # for a number, which need only be close to the gold one
+    f1: float | None = None  # for a DROP answer, which is `right` if it is an exact match
     loss: float | None = None  # for a text whose masked words were predicted
     tags: tuple[str, ...] = ()
 

@@ -17,6 +17,7 @@ from ..scoring.metrics import Estimate, Outcome, estimate
 from ..scoring.paired import mean_of, paired_p
 from .cells import Cell as Cell
 from .cells import Table as Table
+from .edigit_tables import EDIGIT_TABLES
 from .mamet_tables import MAMET_TABLES
 from .marking import outcome
 from .msat_tables import MSAT_TABLES
@@ -24,7 +25,7 @@ from .profiles import PROFILES, Profile, load_profile
 from .store import Scored, Store
 
 # %% ../../nbs/studies/tables.ipynb #43f0c878
-TABLES = {table.name: table for table in [*MAMET_TABLES, *MSAT_TABLES]}
+TABLES = {table.name: table for table in [*MAMET_TABLES, *EDIGIT_TABLES, *MSAT_TABLES]}
 
 
 def select_tables(names: Sequence[str] = (), row: str | None = None) -> dict[str, Table]:
@@ -86,13 +87,24 @@ def _lines(store: Store, cell: Cell, id: str) -> list[Scored]:
     return [line for line in lines if cell.only is None or cell.only in line.tags]
 
 
-def _by_item(runs: Sequence[list[Scored]]) -> dict[tuple[str, str], float]:
-    "Each item's mean loss, or the percentage of runs that got it right."
+def _runs(store: Store, cell: Cell, ids: dict[str, list[str]]) -> list[list[list[Scored]]]:
+    "The lines that count, in each run of each evaluation that `cell` scores."
+    if not cell.among:
+        return [[_lines(store, cell, id) for id in ids[need]] for need in cell.needs]
+    items = {line.id for line in _lines(store, cell, ids[cell.needs[-1]][0])}
+    return [
+        [[line for line in store.predictions(id) if line.id in items] for id in ids[need]]
+        for need in cell.needs[:-1]
+    ]
+
+
+def _by_item(runs: Sequence[list[Scored]], f1: bool = False) -> dict[tuple[str, str], float]:
+    "Each item's mean loss, its mean `f1`, or the percentage of runs that got it right."
     values: dict[tuple[str, str], list[float]] = {}
     for line in (line for run in runs for line in run):
         marked = outcome(line)
         value = 100.0 * (marked.answer == marked.gold) if line.loss is None else line.loss
-        values.setdefault((line.group, line.id), []).append(value)
+        values.setdefault((line.group, line.id), []).append(100 * (line.f1 or 0) if f1 else value)
     return {item: fmean(own) for item, own in values.items()}
 
 
@@ -103,13 +115,14 @@ def _estimate(outcomes: tuple[tuple[Outcome, ...], ...], metric: str) -> Estimat
 
 def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
     "A cell's figures, from the lines of each run of each evaluation that it needs."
-    first = _by_item(runs[0])
+    f1 = cell.metric == "f1" and runs[0][0][0].f1 is not None  # DROP's, which each item has
+    first = _by_item(runs[0], f1)
     seeds = min(sum(map(len, own)) // len(_by_item(own)) for own in runs)
     if cell.paired:
-        second = _by_item(runs[1])
+        second = _by_item(runs[1], f1)
         gains = [(item[0], first[item] - second[item]) for item in first if item in second]
         return asdict(mean_of(gains)) | {"p": paired_p(gains), "seeds": seeds}
-    if cell.metric == "loss":
+    if f1 or cell.metric == "loss":
         return asdict(mean_of((group, loss) for (group, _), loss in first.items())) | {
             "seeds": seeds
         }
@@ -124,7 +137,7 @@ def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
     pooled = tuple(
         tuple(
             marked(need, line)
-            for need, lines in zip(cell.needs, run, strict=True)
+            for need, lines in zip(cell.needs, run, strict=not cell.among)
             for line in lines
         )
         for run in zip(*runs, strict=False)
@@ -134,11 +147,12 @@ def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
         folds.setdefault(lines[0].id, []).append(100 * fmean(o.answer == o.gold for o in own))
     spread = fmean(max(own) - min(own) for own in folds.values()) if seeds > 1 else None
     n = sum(len(_by_item(own)) for own in runs)
-    return asdict(_estimate(pooled, cell.metric)) | {"n": n, "seeds": seeds, "spread": spread}
+    metric = "accuracy" if cell.metric == "em" else cell.metric
+    return asdict(_estimate(pooled, metric)) | {"n": n, "seeds": seeds, "spread": spread}
 
 
 def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]]) -> Result:
-    lines = [[_lines(store, cell, id) for id in runs[need]] for need in cell.needs]
+    lines = _runs(store, cell, runs)
     if not all(map(all, lines)):
         return replace(blank, reason="the rows that were scored hold no such item")
     records = [store.record(id) for need in cell.needs for id in runs[need]]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..core import look_up
+from ..edigit.config import READERS
 from ..scoring.paired import holm
 from .formats import Sheet
 from .msat_tables import BACKBONES
@@ -53,6 +54,15 @@ class _Claim:
     seeds: str | None = None  # the table with the repeated training; None if its unit differs
     kind: _Kind = "gain"
     limit: str = ""  # what a small model cannot show about a large one
+    rests_on: "_Claim | None" = None
+
+
+def _reads(reader: str) -> _Claim:
+    return _Claim(
+        f"{reader} is clearly above the question-only baseline",
+        "edigit-differences",
+        f"{reader} less question only",
+    )
 
 
 def _mamet(text: str, row: str, limit: str, margin: float = 1, kind: _Kind = "gain") -> _Claim:
@@ -112,6 +122,32 @@ _CLAIMS = {
             "at most",
         ),
     ],
+    "edigit": [
+        *(
+            _Claim(
+                f"{reader} loses exact match under FACTOR(100)",
+                "edigit-differences",
+                f"{reader} original less perturbed",
+                limit="A reader that computes more has more to lose.",
+                rests_on=_reads(reader),
+            )
+            for reader in READERS.values()
+        ),
+        _Claim(
+            "E-digit is GenBERT's best form under FACTOR(100)",
+            "edigit-differences",
+            "GenBERT E-digit less another form",
+            limit="A form can only help a reader that has learnt to write numbers.",
+            rests_on=_reads("GenBERT in E-digit"),
+        ),
+        _Claim(
+            "E-digit carries sums to ten times the training range better than the other forms",
+            "edigit-controlled-gains",
+            "E-digit less another form",
+            limit="A pre-trained model knows the order of position numbers, and this one does not.",
+            seeds="edigit-controlled",
+        ),
+    ],
     "msat": [
         _Claim("MsAT helps the program writer", "msat-gain", "RoBERTaGen", seeds="msat-main"),
         _Claim(
@@ -164,6 +200,11 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
             else f"seeds spread by {spread:.2f}."
         )
     )
+    if (
+        claim.rests_on
+        and (ground := _verdict(paper, claim.rests_on, store, profile)).verdict != "holds"
+    ):
+        word, evidence = "inconclusive at this scale", f"{evidence} Not shown: {ground.claim}."
     return Verdict(paper, claim.text, word, evidence, claim.limit)
 
 

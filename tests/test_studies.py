@@ -51,19 +51,23 @@ def test_the_router_sees_no_field_names_or_line_breaks(trained, monkeypatch):
 
 def shrunk(values, encoder):
     """A profile's values with the tiny encoder, and one step in place of any number."""
+    if isinstance(values, tuple):
+        return [shrunk(own, encoder) for own in values]
     if not isinstance(values, dict):
         return values
     if values.get("quantization") == "none":
         return encoder.model_dump()
-    return {key: 1 if key == "steps" else shrunk(own, encoder) for key, own in values.items()}
+    least = {"steps": 1, "numeric-data": 2, "textual-data": 2}
+    values = values | {"epochs": 1} if values.get("epochs", 0) > 10 else values
+    return {key: least.get(key) or shrunk(own, encoder) for key, own in values.items()}
 
 
 @pytest.mark.parametrize("name", PROFILES)
 def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data, tmp_path):
     profile = load_profile(name).changed(model=tiny.name, allow="generated", seeds=[0])
     profile = narrowed(profile, ["qp", "qnli", "qqa"], rows=2)
-    tasks = "qp", "qnli", "qqa", "mwp", "comparing"
-    values = shrunk(profile.model_dump(include={"msat", "encoders"}), encoder)
+    tasks = "qp", "qnli", "qqa", "mwp", "comparing", "drop"
+    values = shrunk(profile.model_dump(include={"msat", "encoders", "edigit"}), encoder)
     profile = profile.changed(rows=dict.fromkeys(SPLITS, dict.fromkeys(tasks, 2)), **values)
     runner = Runner(Store(tmp_path), no_data)
     steps = [step for step in plan(TABLES, profile, runner) if ":" not in step.name]
@@ -73,6 +77,7 @@ def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data
     # These differ from a cell that is run only in their data or starting point.
     like_another = r"msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)|encoder/(?!BERT/\w+/char/qqa)"
     like_another += r"|.*(comments|@|>(?!qp$))|controlled|awpnli$"
+    like_another += r"|edigit/(?!.*original/drop|genbert/e-digit/FACTOR|controlled/digit/sums-4)"
     for step in steps:
         assert EvaluationSpec.model_validate_json(step.spec.model_dump_json()) == step.spec
         if not re.match(like_another, step.name):

@@ -52,7 +52,9 @@ ProfileName = Annotated[str, Option(help="quick, laptop, paper or a TOML file.")
 ModelName = Annotated[
     str | None, Option(help="A Hugging Face id or a folder, in place of the profile's.")
 ]
-EncoderName = Annotated[str | None, Option(help="The same, for the word-problem solvers' encoder.")]
+EncoderName = Annotated[
+    str | None, Option(help="The same, for the encoder of solvers and readers.")
+]
 Tables = Annotated[list[str] | None, Argument(help="Such as mamet-5, or mamet. [default: all]")]
 RowFilter = Annotated[str | None, Option(help="Only the rows that hold this text.")]
 Rows = Annotated[int | None, Option(min=1, help="Use a fixed sample of this many rows.")]

@@ -49,7 +49,8 @@ def _stem(name: str) -> str:
 def _recognised(draft: Path, where: str, candidates: list[DataFile]) -> DataFile:
     try:
         if not candidates[0].checksum:
-            read_rows(draft, ["masked", "magnitude"])  # only QP's files are unpinned
+            drop = candidates[0].path.startswith("drop/")  # the other unpinned files are QP's
+            read_rows(draft, ["passage", "qa_pairs"] if drop else ["masked", "magnitude"])
             return candidates[0]
         found = next((file for file in candidates if file.digest(draft) == file.checksum), None)
     except NumevalError as error:

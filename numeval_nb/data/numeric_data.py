@@ -108,7 +108,7 @@ def sums(split: str, rows: int | None = None, digits: int = 3) -> list[Example]:
     "Seeded sums and differences, none below zero."
     rng, examples = random.Random(f"sums/{split}/{digits}"), list[Example]()
     lengths = [*range(1, digits), *[digits] * 6] if split == "train" else [digits]
-    while len(examples) < (rows or (100_000 if split == "train" else 500)):
+    while len(examples) < (rows or (30_000 if split == "train" else 500)):
         a, b = (rng.randrange(10 ** (n - 1), 10**n) for n in rng.choices(lengths, k=2))
         lot = zlib.crc32(b"%d %d" % (min(a, b), max(a, b))) % 10
         if split == ("test", "dev", "train")[min(lot, 2)]:

@@ -70,7 +70,7 @@ _Pair = tuple[Tensor, Tensor]  # keys and values
 
 
 def _split(attention: Any, states: Tensor) -> Tensor:
-    return states.unflatten(-1, (attention.self.num_attention_heads, -1)).transpose(1, 2)  # type: ignore[no-any-return, no-untyped-call]
+    return states.unflatten(-1, (attention.self.num_attention_heads, -1)).transpose(1, 2)  # type: ignore[no-any-return]
 
 
 def _keys(attention: Any, states: Tensor) -> _Pair:

@@ -11,7 +11,7 @@ from typing import Any
 from ..data.files import read_json
 from .bench.report import bench_sheet, benchmarks_in
 from .diagnosis.page import body
-from .edigit_views import edigit_record
+from .edigit_views import edigit_record, kinds_sheet
 from .formats import Sheet
 from .report import baselines_of, table_sheet
 from .specs import TrainingSpec
@@ -63,6 +63,24 @@ def _solver_row(record: Record) -> list[str]:
     ]
 
 
+def _reader_row(record: Record) -> list[str]:
+    metrics = record.metrics
+    return [
+        TrainingSpec.model_validate(record.spec).title,
+        *(
+            f"{n:,}"
+            for n in (
+                metrics["rows"],
+                metrics["skipped"],
+                metrics["truncated"],
+                record.examples,
+                record.tokens,
+            )
+        ),
+        f"{record.seconds / 60:.0f}",
+    ]
+
+
 def _training_row(record: Record) -> list[str]:
     recipe = record.spec["recipe"]
     return [
@@ -72,6 +90,20 @@ def _training_row(record: Record) -> list[str]:
         *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate", "rank")),
         f"{record.seconds / 60:.0f}",
     ]
+
+
+_TRAININGS = {  # each paper's columns, before the minutes
+    "mamet": (_training_row, ["Adapter", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank"]),
+    "edigit": (
+        _reader_row,
+        ["Reader", "Rows", "With no match", "Truncated", "Examples seen", "Tokens"],
+    ),
+    "msat": (_solver_row, ["Solver", "Data", "Rows", "Steps", "Batch", "Rate: new / encoder"]),
+}
+
+
+def _paper_of(evaluation: str) -> str:
+    return next((paper for paper in _TRAININGS if evaluation.startswith(f"{paper}/")), "mamet")
 
 # %% ../../nbs/studies/chapter.ipynb #0bdba99a
 class Chapter:
@@ -120,6 +152,10 @@ class Chapter:
 
         return self._each(of)
 
+    def answer_kinds(self) -> Sheets:
+        "How E-digit's readers answered."
+        return self._each(kinds_sheet)
+
     def verdicts(self, paper: str) -> Sheets:
         "The verdicts on the claims of `paper`."
         return self._each(lambda store, profile: verdict_sheet(verdicts([paper], store, profile)))
@@ -129,11 +165,7 @@ class Chapter:
 
         def sheet(store: Store, profile: str | None) -> Sheet:
             named = store.named(profile)[1].items()
-            evaluations = [
-                store.record(ids[0])
-                for name, ids in named
-                if name.startswith("msat/") == (paper == "msat")
-            ]
+            evaluations = [store.record(ids[0]) for name, ids in named if _paper_of(name) == paper]
             parents = dict.fromkeys(id for record in evaluations for id in record.parents)
             records = [store.record(id) for id in parents if store.has(id)]
             note = "{model}, {weights}, {precision}, {path} path, on {machine} ({cores} cores)."
@@ -141,21 +173,8 @@ class Chapter:
                 note.format(model=r.model, machine=e["gpu"] or e["processor"], **e)
                 for r, e in ((record, record.environment) for record in records)
             ]
-            header = ["Adapter", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank", "Minutes"]
-            if paper == "msat":
-                header = [
-                    "Solver",
-                    "Data",
-                    "Rows",
-                    "Steps",
-                    "Batch",
-                    "Rate: new / encoder",
-                    "Minutes",
-                ]
-            rows = [
-                header,
-                *sorted(map(_solver_row if paper == "msat" else _training_row, records)),
-            ]
+            row, header = _TRAININGS[paper]
+            rows = [[*header, "Minutes"], *sorted(map(row, records))]
             return Sheet("Trainings", rows, list(dict.fromkeys(notes)))
 
         return self._each(sheet)

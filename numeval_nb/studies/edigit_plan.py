@@ -47,8 +47,8 @@ class EdigitEntry(BaseModel, frozen=True, extra="forbid"):
             look_up("reader", self.baseline, self.readers)
         for kind, own in [*self.readers.items(), *[("genbert", c) for c in [self.controlled] if c]]:
             validated(ReaderConfig, own.config | {"kind": kind}, kind)
-            for part in (own, *own.pretraining):
-                validated(Recipe, self.recipe | part.recipe, f"a recipe of {kind}")
+            for values in (own.recipe, *(stage.recipe for stage in own.pretraining)):
+                validated(Recipe, self.recipe | values, f"a recipe of {kind}")
             for dataset in (dataset for stage in own.pretraining for dataset in stage.data):
                 task_of(dataset)
         return self

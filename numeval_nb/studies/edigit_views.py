@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['edigit_record', 'probe_sheet', 'probe_figure', 'tally_sheet', 'agreement_sheet', 'review_sheet',
-           'distribution_figure']
+           'distribution_figure', 'scale_figure', 'kinds_sheet']
 
 # %% ../../nbs/studies/edigit_views.ipynb #fedc0016
 from collections import Counter
@@ -11,8 +11,10 @@ from typing import Any
 
 from ..data.files import read_json
 from ..scoring.metrics import wilson
+from .edigit_tables import FORMS, SCALES
 from .formats import Sheet
 from .store import Store
+from .tables import results, select_tables
 
 _Record = Mapping[str, Any]
 
@@ -128,3 +130,54 @@ def distribution_figure(survey: _Record) -> Any:
     for axes in (top, bottom):
         axes.spines[["top", "right"]].set_visible(False)
     return figure
+
+# %% ../../nbs/studies/edigit_views.ipynb #8d1a7417
+_MARKS = [
+    ("#555555", "o", ":"),
+    ("#38761d", "^", "-."),
+    ("#741b47", "v", "--"),
+    ("#b45f06", "s", "--"),
+    ("#0b5394", "D", "-"),
+]
+
+
+def scale_figure(store: Store) -> Any:
+    "The controlled test: accuracy against scale. A bar reaches from the worst seed to the best."
+    from matplotlib.figure import Figure
+
+    figure, cells = (
+        Figure((7, 3.2), layout="constrained"),
+        results(select_tables(["edigit-controlled"]), store),
+    )
+    axes = figure.subplots()
+    for n, (form, (colour, marker, dash)) in enumerate(zip(FORMS.values(), _MARKS, strict=True)):
+        own = [cell for cell in cells if cell.setting == form and cell.runs]
+        places = [list(SCALES.values()).index(cell.dataset) + 0.05 * (n - 2) for cell in own]
+        seeds = [
+            [store.record(id).metrics["accuracy"]["value"] for id in c.runs or ()] for c in own
+        ]
+        axes.vlines(places, list(map(min, seeds)), list(map(max, seeds)), colour)
+        values = [cell.value or 0 for cell in own]
+        axes.plot(places, values, color=colour, marker=marker, linestyle=dash, label=form)
+    axes.set_xticks(range(len(SCALES)), SCALES.values())
+    axes.set(
+        ylim=(-4, 104), xlabel="size of the operands, against training", ylabel="right, percent"
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="#e4e4e4")
+    axes.legend(frameon=False)
+    return figure
+
+
+def kinds_sheet(store: Store, profile: str | None) -> Sheet:
+    "How each reader answered the unperturbed questions, and how much of their passages it saw."
+    rows = [["Reader", "Spans", "Counts", "Sums", "Written", "Cropped", "Truncated"]]
+    for name, ids in sorted(store.named(profile)[1].items()):
+        if name.startswith("edigit/") and name.endswith("/drop"):
+            lines = store.predictions(ids[0])
+            kinds = ("passage", "question"), ("count",), ("sum",), ("written",)
+            marks = [[line.right for line in lines if {*line.tags} & {*own}] for own in kinds]
+            shown = [f"{sum(filter(None, own))} of {len(own)}" if own else "" for own in marks]
+            cut = [str(sum(tag in line.tags for line in lines)) for tag in ("cropped", "truncated")]
+            rows.append([", ".join(name.split("/")[1:3]), *shown, *cut])
+    return Sheet("Exact matches, by the kind of answer that a reader chose", rows)

@@ -84,7 +84,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
             tables = select_tables(
                 [paper, *["baselines", "controlled-stress"] * (paper == "mamet")]
             )
-            profile = self._profile("encoder" if paper == "msat" else "model")
+            profile = self._profile("model" if paper == "mamet" else "encoder")
             reproduce(tables, profile, Runner(Store(self.runs), data_folder(self.data)), print)
 
     def _once(self, name: str, record: Callable[[], object]) -> None:

@@ -1,0 +1,189 @@
+"""The four DROP readers, their data and their tables."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from numeval_nb import NumevalError
+from numeval_nb.core import Prediction, inputs_of
+from numeval_nb.data.downloads import FILES
+from numeval_nb.data.drop_examples import question
+from numeval_nb.data.importing import import_files
+from numeval_nb.data.sources import SPLITS, choose_data
+from numeval_nb.edigit.config import READERS, UNTRAINED, ReaderConfig
+from numeval_nb.edigit.readers import Reader, Readers
+from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
+from numeval_nb.engine.training import train
+from numeval_nb.scoring.drop import best_drop_score
+from numeval_nb.studies.marking import mark
+from numeval_nb.studies.store import Record, Store, now
+from numeval_nb.studies.tables import results, select_tables
+from numeval_nb.studies.verdicts import verdicts
+
+KINDS = {
+    "naqanet": {"passage", "question", "count", "sum"},
+    "numnet": {"passage", "question", "count", "sum"},
+    "numnet+": {"passage", "question", "count", "sum", "spans"},
+    "genbert": {"passage", "question", "written"},
+}
+MADE_UP = [
+    question("passage", "Lee ran 45 yards, and Kim ran 12.", "Who ran further?", ["Lee"]),
+    question("question", "It rose from 31 to 58.", "Up or down?", ["Up"]),
+    question("count", "Bo kicked 40, 22 and 51.", "How many kicks?", ["3"]),
+    question("sum", "Of 730 men, 18 left.", "How many stayed?", ["712"]),
+    question("spans", "Poles and then Danes came by sea.", "Who came?", ["Poles", "Danes"]),
+]
+
+
+@pytest.fixture(scope="module")
+def base():
+    return Readers().base(ModelSpec(name=UNTRAINED, revision="2x64"), Runtime(precision="fp32"))
+
+
+def only_way(reader, example):
+    """The one kind of answer that can be right for `example`, if there is just one."""
+    matches = reader.network.matches(reader.page(example.inputs), example.answers[0])
+    ways = {
+        "passage": matches.passage,
+        "question": matches.question,
+        "count": matches.count is not None,
+        "sum": matches.sums,
+        "written": matches.written and not (matches.passage or matches.question),
+    }
+    found = [kind for kind, own in ways.items() if own]
+    if len(example.answers[0]) > 1:
+        whole = found == ["passage"] and len(matches.passage) == len(example.answers[0])
+        return "spans" if whole else None
+    return found[0] if len(found) == 1 else None
+
+
+def fitted(base, config, examples, steps, folder):
+    recipe = Recipe(rate=3e-3, batch=min(16, len(examples)), steps=steps, warmup=10)
+    train(Readers().build(base, "", config, recipe, examples), recipe, folder)
+    found = Readers().load(base, "", config, folder / "epoch-1").predict(inputs_of(examples))
+    wrong = [
+        (own.answer, example.gold)
+        for own, example in zip(found, examples, strict=True)
+        if not best_drop_score(own.spans, example.answers, official=True).em
+    ]
+    assert wrong == []
+    return {"spans" if len(own.spans) > 1 else own.tags[0] for own in found}
+
+
+@pytest.mark.parametrize("signs", ["independent", "joint"])
+@pytest.mark.parametrize("kind", ["naqanet", "numnet", "numnet+"])
+def test_every_head_learns_and_decodes(kind, signs, base, tmp_path):
+    examples = [example for example in MADE_UP if example.id in KINDS[kind]]
+    config = ReaderConfig(kind=kind, width=32, blocks=1, signs=signs)
+    assert fitted(base, config, examples, 50, tmp_path) == KINDS[kind]
+
+
+@pytest.mark.parametrize("form", ["original", "10-based", "e-digit"])
+def test_genbert_learns_to_write_numbers_and_several_spans(form, base, tmp_path):
+    kinds = fitted(base, ReaderConfig(kind="genbert", form=form), MADE_UP, 100, tmp_path)
+    assert {"written", "spans"} <= kinds
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_each_reader_fits_32_real_questions_of_all_its_kinds(kind, benchmarks, encoder, tmp_path):
+    base = Readers().base(encoder, Runtime(precision="fp32"))
+    config = ReaderConfig(kind=kind, words=15, width=32, blocks=1)
+    reader, chosen, counts = Reader(base, config, None), [], Counter()
+    for example in choose_data("drop", "train", benchmarks).load(benchmarks):
+        short = len(reader.page(example.inputs)) < 130 and example.gold.isascii()
+        way = only_way(reader, example) if short else None
+        if way in KINDS[kind] and counts[way] < -(-32 // len(KINDS[kind])):
+            chosen.append(example)
+            counts[way] += 1
+        if len(chosen) == 32:
+            break
+    assert len(chosen) == 32
+    assert fitted(base, config, chosen, 200, tmp_path) == KINDS[kind]
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_a_long_passage_is_cut_off_and_counted(kind, base):
+    long = question("long", "Lee ran 45 yards. " * 400, "Who ran?", ["Lee"])
+    config = ReaderConfig(kind=kind, width=16, blocks=1)
+    assert Readers().build(base, "", config, Recipe(), [long, MADE_UP[0]]).counts["truncated"] == 1
+    (whole,) = Reader(base, config, None).predict(inputs_of([long]))
+    (cropped,) = Reader(base, config.model_copy(update={"words": 8}), None).predict(
+        inputs_of([long])
+    )
+    assert (whole.tags[1:], cropped.tags[1:]) == (("truncated",), ("cropped",))
+
+
+def test_the_question_only_baseline_cannot_see_the_passage(base):
+    reader = Reader(base, ReaderConfig(kind="numnet+", width=16, blank=True), None)
+    other = replace(MADE_UP[0], inputs=MADE_UP[0].inputs | {"passage": "Kim ran 99."})
+    assert reader.predict(inputs_of(MADE_UP[:1])) == reader.predict(inputs_of([other]))
+
+
+def test_no_passage_is_in_two_splits(benchmarks):
+    splits = [choose_data("drop", split, benchmarks).load(benchmarks) for split in SPLITS]
+    passages = [{example.inputs["passage"] for example in own} for own in splits]
+    assert sum(map(len, passages)) == len(set().union(*passages)) == 579
+
+
+def test_the_official_files_give_the_official_splits(tmp_path):
+    def passages(name):
+        pair = {"question": "Who?", "answer": {"number": "", "spans": ["Lee", "Kim"]}}
+        return {f"p{n}": {"passage": f"{name} {n}", "qa_pairs": [pair]} for n in range(60)}
+
+    given, folder = tmp_path / "drop_dataset", tmp_path / "data"
+    given.mkdir()
+    for name in ("train", "dev"):
+        (given / f"drop_dataset_{name}.json").write_text(json.dumps(passages(name)))
+    assert FILES["drop-official-dev"].find(folder) is None and len(import_files(given, folder)) == 2
+    train, dev, test = (choose_data("drop", s, folder, "official").load(folder) for s in SPLITS)
+    assert dev and {e.inputs["passage"][:5] for e in train + dev} == {"train"}
+    assert len(train + dev) == len(test) == 60 and test[0].answers == (("Lee", "Kim"),)
+    (given / "drop_dataset_dev.json").write_text('[{"masked": "Top [Num]", "magnitude": 2}]')
+    with pytest.raises(NumevalError, match="drop_dataset_dev.json.*passage"):
+        import_files(given, tmp_path / "other")
+
+
+def store_of(folder, runs):
+    """A store in which each named run got right just the items whose numbers are listed."""
+    store = Store(folder)
+    for n, (name, (items, right)) in enumerate(runs.items()):
+        examples = [
+            replace(question(str(i), f"passage {i}", "", ["7"]), tags=("changed",) * (i < 20))
+            for i in items
+        ]
+        if "FACTOR" not in name:
+            examples = [replace(example, tags=()) for example in examples]
+        answers = [Prediction(e.id, "ok", "7" if int(e.id) in right else "8") for e in examples]
+        blank = {"spec": {}, "model": "m", "data": "d", "generated": False, "environment": {}}
+        counts = {"finished": now(), "seconds": 0, "examples": len(items), "tokens": 0}
+        with store.working_on(str(n)) as work:
+            record = Record(id=str(n), kind="evaluation", metrics={}, **blank, **counts)
+            store.publish(work, record, mark(examples, answers))
+        store.label(str(n), "quick", f"edigit/{name}", name)
+    return store
+
+
+@pytest.mark.parametrize(
+    ("guessed", "verdict"),
+    [(range(70, 80), "holds"), (range(10, 80), "inconclusive at this scale")],
+)
+def test_a_change_is_taken_on_the_kept_questions_and_needs_a_reader(guessed, verdict, tmp_path):
+    runs = {
+        "numnet/original/drop": (range(100), range(10, 80)),
+        "numnet/original/FACTOR(100)": (range(50), range(20, 50)),
+        "question-only/original/drop": (range(100), guessed),
+    }
+    store = store_of(tmp_path, runs)
+
+    def measured(table):
+        cells = results(select_tables([table], "NumNet "), store)
+        return [(cell.value, cell.n) for cell in cells if cell.value is not None]
+
+    assert measured("edigit-drops") == [(-20, 50)]
+    assert measured("edigit-changed-drops") == [(-50, 20)]
+    assert measured("edigit-changed") == [(50, 20), (0, 20)]
+    assert measured("edigit-readers") == [(70, 100), (70, 100)]
+    (found,) = [own for own in verdicts(["edigit"], store) if own.claim.startswith("NumNet ")]
+    assert found.verdict == verdict

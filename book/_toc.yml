@@ -32,6 +32,7 @@ parts:
           - glob: library/mamet/*
           - glob: library/edigit/*
           - glob: library/msat/*
+          - glob: library/scalefree/*
           - file: library/system
           - glob: library/studies/*
           - glob: library/studies/bench/*

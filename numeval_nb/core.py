@@ -8,7 +8,7 @@ __all__ = ['Inputs', 'NumevalError', 'look_up', 'require', 'validated', 'Example
 import importlib.util
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NoReturn, Protocol, TypeVar
 
 from tqdm import tqdm
@@ -83,6 +83,7 @@ class Prediction:
     raw: str = ""  # the model's own words, or why it failed
     confidence: float | None = None
     program: str | None = None
+    sources: tuple[str, ...] = field(default=(), kw_only=True)  # the words around its numbers
 
 
 @dataclass(frozen=True)

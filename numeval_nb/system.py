@@ -7,7 +7,8 @@ __all__ = ['Config', 'METHODS', 'Base', 'Method', 'Member', 'shared_kind', 'chec
 import json
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from dataclasses import fields as fields_of
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -23,6 +24,7 @@ from .edigit.config import READERS, ReaderConfig
 from .engine.specs import ModelSpec, Recipe, Runtime
 from .mamet.prompts import ClassifierConfig, ExpertConfig
 from .msat.config import SolverConfig
+from .scalefree.config import InferenceConfig
 
 if TYPE_CHECKING:
     from numeval_nb.engine.training import Trainable
@@ -88,17 +90,24 @@ def _readers() -> Method:
     return Readers()
 
 
-Config = ExpertConfig | SolverConfig | ClassifierConfig | ReaderConfig
+def _inference() -> Method:
+    from numeval_nb.scalefree.inference import Inference
+
+    return Inference()
+
+
+Config = ExpertConfig | SolverConfig | ClassifierConfig | ReaderConfig | InferenceConfig
 METHODS: dict[str, Callable[[], Method]] = {
     "qlora": _qlora,
     "writer": _msat,
     "reasoner": _msat,
     "classifier": _classifiers,
+    "inference": _inference,
     **dict.fromkeys(READERS, _readers),
 }
 
 # %% ../nbs/system.ipynb #0c8b66a1
-_FORMAT, _SCOPE = 3, "{}.scope.json"
+_FORMAT, _SCOPE = 4, "{}.scope.json"
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,12 @@ class _Manifest(BaseModel, extra="forbid"):
         return self
 
 
+def _format_of(config: Config) -> int:
+    if isinstance(config, ExpertConfig):
+        return 3 if config.fields else 1
+    return 2 if isinstance(config, SolverConfig) and config.numbers == "digits" else 4
+
+
 def check_free(folder: Path) -> None:
     "Refuse a `folder` that has anything in it, so that saving a system never loses a file."
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -160,8 +175,7 @@ def save_system(
         )
         for m in members
     ]
-    format = 1 if all(member.config.kind == "qlora" for member in members) else 2
-    format = _FORMAT if any(getattr(m.config, "fields", ()) for m in members) else format
+    format = max(_format_of(member.config) for member in members)
     manifest = _Manifest(format=format, model=model, members=entries)
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.resolve().parent, prefix=".system-") as scratch:
@@ -219,6 +233,9 @@ class System:
                 else lm
             )
             self._experts[m.config.task] = method.load(base, m.config.task, m.config, m.weights)
+        for name, expert in self._experts.items():
+            if hasattr(expert, "alongside"):  # it can call on the others
+                self._experts[name] = expert.alongside(self._experts)
         self._router = next(
             (self._experts[m.config.task] for m in members if m.config.routes), None
         )
@@ -265,5 +282,6 @@ class System:
             for prediction in [*unfit, *self._experts[name].predict(fit)]:
                 id, scope = prediction.id, self._scopes[name]
                 fits = id in fit and (scope is None or scope.fits(texts[id]))
-                answers[id] = Answer(**asdict(prediction), expert=name, fits=fits)
+                shared = {key.name: getattr(prediction, key.name) for key in fields_of(Prediction)}
+                answers[id] = Answer(**shared, expert=name, fits=fits)
         return list(answers.values())

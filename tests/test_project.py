@@ -23,6 +23,7 @@ LAYERS = [
     {"scoring"},
     {"engine"},
     {"mamet", "msat", "edigit"},  # the papers never import one another
+    {"scalefree"},
     {"system"},
     {"studies"},
     {"commands"},

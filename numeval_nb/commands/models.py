@@ -44,25 +44,28 @@ from numeval_nb.commands.options import (
 from ..core import Answer, NumevalError, look_up, validated
 from ..data.columns import USUAL_INPUTS, Reading
 from ..data.files import holds_rows, iter_rows
-from ..data.tasks import ALL_TASKS
+from ..data.tasks import SYSTEM_TASKS
 from ..data.text import read_lines
 
 # %% ../../nbs/commands/models.ipynb #6b077d8b
 def _is_own(task: str) -> bool:
     "Whether a TASK argument names a user's file."
-    return task.lower() not in ALL_TASKS and ("=" in task or file_named(task) is not None)
+    return task.lower() not in SYSTEM_TASKS and ("=" in task or file_named(task) is not None)
 
 
 @app.command("train")
 def _train(
     tasks: Annotated[
-        list[str], Argument(help="qp, qnli, qqa, mwp or NAME=FILE. Several get a router.")
+        list[str], Argument(help="qp, qnli, qqa, mwp, drop or NAME=FILE. Several get a router.")
     ],
     out: Annotated[Path, Option(help="The system folder to write.")] = Path("system"),
     profile: ProfileName = "laptop",
     model: ModelName = None,
     encoder: EncoderName = None,
     form: Annotated[str | None, Option(help="The experts' surface form.")] = None,
+    scale_free: Annotated[
+        bool, Option("--scale-free", help="For qnli and mwp: pointers in place of digits.")
+    ] = False,
     epochs: Annotated[int | None, Option(min=1)] = None,
     rows: Rows = None,
     seed: Annotated[int, Option(min=0)] = 0,
@@ -87,9 +90,13 @@ def _train(
 
     chosen = load_profile(profile).changed(model=model, encoder=encoder)
     if ours := [task for task in tasks if not _is_own(task)]:
-        chosen = narrowed(chosen, ours, form, epochs, rows)
+        chosen = narrowed(chosen, ours, form, epochs, rows, scale_free)
     columns, reading = list(map(split_names, inputs or ())), Reading.of(column, decimal, sheet)
     files = [OwnFile.named(task, columns, reading) for task in tasks if task not in ours]
+    if scale_free and files:
+        raise NumevalError(
+            f"{files[0].path}: --scale-free trains on our tasks' data, not on a file"
+        )
     if unused := [names for names in columns if all(f.inputs != tuple(names) for f in files)]:
         raise NumevalError(f"--inputs {','.join(unused[0])}: no file is read by these columns")
     own = OwnExperts(files, form, epochs, rows, alone=not ours) if files else None
@@ -104,7 +111,7 @@ def _train(
 # %% ../../nbs/commands/models.ipynb #a27e06b0
 @app.command("eval")
 def _eval(
-    task: Annotated[str, Argument(help="qp, qnli, qqa, NAME=FILE or, for a system, mwp.")],
+    task: Annotated[str, Argument(help="qp, qnli, qqa, NAME=FILE or, for a system, mwp or drop.")],
     system: Annotated[
         Path | None, Option(help="A system folder. [default: the untuned model]")
     ] = None,
@@ -142,11 +149,13 @@ def _eval(
         file = OwnFile.named(task, columns, Reading.of(column, decimal, sheet))
         if inputs and list(file.inputs) != columns[0]:
             raise NumevalError(f"{file.path}: it lacks one of the columns {inputs}")
-    task = file.name if file else look_up("task", task, ALL_TASKS).name
+    task = file.name if file else look_up("task", task, SYSTEM_TASKS).name
     planner = Planner(load_profile(profile).changed(model=model), runner.folder)
     values = {"form": form or "original", "answer": answer or "likelihood"}
     if system is None and task == "mwp":
         raise NumevalError("word problems need a trained solver; name its folder with --system")
+    if system is None and task == "drop" and not file:
+        raise NumevalError("DROP needs a trained reader; name its folder with --system")
     if system and (model or form or answer):
         raise NumevalError(
             "a system has its own model, form and answer mode; leave those options out"
@@ -188,7 +197,7 @@ def _shown(number: int, answer: Answer, programs: bool) -> dict[str, object]:
         "expert": answer.expert if answer.fits else f"fits no expert (nearest: {answer.expert})",
         "answer": answer.answer or f"{answer.status}: {answer.raw}",
         "confidence": None if answer.confidence is None else f"{answer.confidence:.2f}",
-        **({"program": answer.program} if programs else {}),
+        **({"program": answer.program, "numbers": "; ".join(answer.sources)} if programs else {}),
     }
 
 
@@ -212,7 +221,9 @@ def _ask(
     from numeval_nb.system import System, read_system
 
     path, reading = file_named(text), Reading.of(column, decimal, sheet)
-    tasks = {m.config.task: m.config.to_task().fields for m in read_system(system)[1]}
+    members = read_system(system)[1]
+    tasks = {member.config.task: member.config.to_task().fields for member in members}
+    programs = any(member.config.kind != "qlora" for member in members)
     fields = sorted([*tasks.values(), *USUAL_INPUTS], key=len, reverse=True)
     choices = [split_names(inputs)] if inputs else fields
     texts = _texts(path, choices, reading, bool(inputs)) if path else iter([text])
@@ -228,7 +239,7 @@ def _ask(
                 if path is None and answer.status == "failed":
                     raise NumevalError(f"the input fits no expert: {answer.raw}")
                 done += 1
-                yield asdict(answer) if as_json else _shown(done, answer, "mwp" in tasks)
+                yield asdict(answer) if as_json else _shown(done, answer, programs)
 
     show_rows(rows(), as_json, "no inputs")
 

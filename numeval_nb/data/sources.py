@@ -26,6 +26,7 @@ from .own import OwnFile, checksum_of
 from numeval_nb.data.problem_sources import (
     BENCHMARKS,
     benchmark_files,
+    less_awpnli,
     msat_examples,
     passage_openings,
     read_benchmark,
@@ -206,6 +207,14 @@ SOURCES = {
         )
         for name, title in BENCHMARKS.items()
     },
+    "svamp-less-awpnli": Source(
+        "mwp",
+        "SVAMP's training file less the sources of AWPNLI",
+        "official",
+        dict.fromkeys(("train", "dev"), ("svamp-train", "awpnli")),
+        less_awpnli,
+        serves=("svamp-less-awpnli",),
+    ),
     "msat-items": Source(
         "mwp",
         "generated MsAT items",

@@ -26,14 +26,17 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
     blocks: PositiveInt = 6  # in the modelling stack of NAQANet and NumNet
     signs: Literal["independent", "joint"] = "independent"  # how a sum's signs are chosen
     shift: bool = False  # GenBERT's random shift of positions, for pre-training
+    pointers: bool = False  # NumNet+ reads ranks in place of quantities, and is scale-free
 
     task: ClassVar[str] = DROP.name
     routes: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="after")
-    def _forms_are_for_genbert(self) -> Self:
+    def _suits_the_kind(self) -> Self:
         if self.kind != "genbert" and self.form != "original":
             raise ValueError("only genbert takes a surface form")
+        if self.kind != "numnet+" and self.pointers:
+            raise ValueError("only numnet+ reads pointers")
         return self
 
     def to_task(self) -> Task:
@@ -47,4 +50,5 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
             READERS[self.kind]
             + f", {self.form}" * (self.kind == "genbert")
             + ", question only" * self.blank
+            + ", scale-free" * self.pointers
         )

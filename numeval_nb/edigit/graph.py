@@ -17,7 +17,7 @@ def _edges(pages: Sequence[Page], nodes: Sequence[int]) -> Tensor:
     "For each page, node, neighbour and type, the edge's share in the node's mean."
     ranks = torch.full((len(pages), sum(nodes)), -1)
     for row, page in enumerate(pages):
-        sides = page.passage.numbers.values(), page.question.numbers.values()
+        sides = page.passage.order, page.question.order
         order = {value: n for n, value in enumerate(sorted({*sides[0], *sides[1]}))}
         for first, values in zip((0, nodes[0]), sides, strict=True):
             ranks[row, first : first + len(values)] = torch.tensor(

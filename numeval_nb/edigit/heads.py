@@ -6,7 +6,8 @@ __all__ = ['NEVER', 'table', 'at', 'beside', 'log_chances', 'Pool', 'head', 'Spa
 # %% ../../nbs/edigit/heads.ipynb #0eee81e5
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal, localcontext
+from decimal import Decimal
+from fractions import Fraction
 from itertools import combinations
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ from torch import Tensor, nn
 
 from .pages import Layout, Page, Text
 from .supervision import Matches, Rules
-from ..numerals.operations import EXACT, written
+from ..numerals.pointers import Source, filled
+from ..numerals.programs import Program, Step, statements_of, write_program
+from ..scoring.programs import program_prediction
 
 NEVER = -1e4  # the logarithm of a probability that is as good as none
 
@@ -117,26 +120,27 @@ class Signs:
             each = each + odds.gather(1, columns)
         return each.masked_fill(~real, NEVER).logsumexp(1)
 
-    def best(self, row: int, operands: Sequence[Decimal]) -> list[Decimal]:
-        "The signed terms of the best sum. A joint one is the best that is not below zero."
+    def best(self, row: int, operands: Sequence[tuple[bool, Decimal]]) -> list[tuple[int, int]]:
+        "The sign and position of each term of the best sum. `operands` are as in `Text.order`."
         odds = self.odds[row, : len(operands)]
         if not self.joint:
-            best, minus = odds.max(1)
-            used = zip(operands, best.tolist(), minus.tolist(), strict=True)
-            return [x.copy_negate() if negated else x for x, own, negated in used if own > 0]
+            best, minus = (own.tolist() for own in odds.max(1))
+            return [(1 - 2 * minus[n], n) for n in range(len(best)) if best[n] > 0]
+
+        def allowed(terms: Sequence[tuple[int, int]]) -> bool:
+            "No sum is below zero, unless that would hang on the size of the hidden numbers."
+            mixed = len({operands[n][0] for _, n in terms}) > 1
+            total = sum(sign * Fraction(operands[n][1]) for sign, n in terms)
+            return len({n for _, n in terms}) == len(terms) and (mixed or total >= 0)
+
         top = odds.flatten().topk(min(10, odds.numel()))
-        terms = [
-            (n // 2, operands[n // 2].copy_negate() if n % 2 else operands[n // 2], own)
-            for n, own in zip(top.indices.tolist(), top.values.tolist(), strict=True)
-        ]
-        sums = (
-            own
-            for size in range(2, self.terms + 1)
-            for own in combinations(terms, size)
-            if len({n for n, _, _ in own}) == size and sum(x for _, x, _ in own) >= 0
-        )
-        chosen = max(sums, key=lambda own: sum(score for _, _, score in own), default=())
-        return [x for _, x, _ in chosen]
+        scores = {
+            (1 - 2 * (n % 2), n // 2): own
+            for own, n in zip(*(x.tolist() for x in top), strict=True)
+        }
+        sums = [own for size in range(2, self.terms + 1) for own in combinations(scores, size)]
+        sums.sort(key=lambda terms: -sum(scores[term] for term in terms))
+        return next((list(terms) for terms in sums if allowed(terms)), [])
 
 # %% ../../nbs/edigit/heads.ipynb #66305f25
 @dataclass
@@ -158,6 +162,27 @@ class Found(NamedTuple):
     spans: list[str]
     how: str = ""
     confidence: float | None = None  # in the kind
+    sources: tuple[str, ...] = ()
+
+
+def _summed(terms: Sequence[tuple[int, int]], constants: Sequence[int], passage: Text) -> Found:
+    "A signed sum as a program, and its value."
+    names: list[Program] = [
+        *map(Decimal, constants),
+        *(f"number{n}" for n in range(len(passage.numbers))),
+    ]
+    equation: Program = Decimal(0)
+    for k, (sign, n) in enumerate(sorted(terms, key=lambda term: (-term[0], term[1]))):
+        equation = (
+            names[n] if (k, sign) == (0, 1) else Step("+" if sign > 0 else "-", equation, names[n])
+        )
+    equation = equation if isinstance(equation, Step) else Step("+", equation, Decimal(0))
+    sources = [
+        Source(value, passage.text, passage.tokens[n].start) for n, value in passage.numbers.items()
+    ]
+    statements, words = filled(statements_of(equation, range(len(sources))), sources)
+    program = write_program(statements)
+    return Found("sum", [program_prediction("", program).answer or ""], program, sources=words)
 
 
 class Network(nn.Module):
@@ -213,12 +238,11 @@ class Network(nn.Module):
         found = {}
         for row, kind in kinds.items():
             if kind == "count":
-                found[row] = Found(kind, [str(int(scores.count[row].argmax()))])
+                found[row] = Found(kind, [str(int(scores.count[row].argmax()))], "count")
                 continue
-            terms = scores.signs.best(row, self.rules.operands(pages[row]))
-            with localcontext(EXACT):
-                total = written(Decimal(sum(terms)), commas=False)
-            found[row] = Found(kind, [total], " ".join(f"{term:+f}" for term in terms))
+            constants, passage = self.rules.constants, pages[row].passage
+            operands = [*((False, Decimal(own)) for own in constants), *passage.order]
+            found[row] = _summed(scores.signs.best(row, operands), constants, passage)
         return found
 
     def answers(self, pages: Sequence[Page]) -> list[Found]:
@@ -238,6 +262,6 @@ class Network(nn.Module):
                 offsets = getattr(scores, kind).best(row, text, most)
                 spans = [text.text[start:end] for start, end in offsets]
                 found[row] = Found(
-                    kind, spans, " ".join(f"{start}:{end}" for start, end in offsets)
+                    kind, spans, " ".join(f"{kind}[{start}:{end}]" for start, end in offsets)
                 )
         return [found[row]._replace(confidence=own) for row, own in enumerate(chances.tolist())]

@@ -17,7 +17,15 @@ from torch.nn import functional as F
 from .config import ReaderConfig
 from .graph import NumberGraph
 from .heads import Network, Pool, Scores, Signs, Spans, at, beside, head, table
-from .pages import Layout, Page, Token, numbers_in, pieces, with_values
+from numeval_nb.edigit.pages import (
+    Layout,
+    Page,
+    PointerLayout,
+    Token,
+    numbers_in,
+    pieces,
+    with_values,
+)
 from .supervision import Rules
 from ..engine.encoders import EncoderBase
 from ..numerals.find import Numeral
@@ -98,7 +106,8 @@ class NumnetPlus(Network):
     def __init__(self, base: EncoderBase, config: ReaderConfig) -> None:
         super().__init__()
         self.base, self.encoder, self.joint = base, base.load(), config.signs == "joint"
-        self.layout = Layout(lru_cache(256)(lambda text: _cut(base, text)), 46, base.limit - 3)
+        layout = PointerLayout if config.pointers else Layout
+        self.layout = layout(lru_cache(256)(lambda text: _cut(base, text)), 46, base.limit - 3)
         self.rules, self.pretrained = Rules((100,), 3), list(self.encoder.parameters())
         width = base.config.hidden_size
         self.into, self.graph, self.norm = (

@@ -7,6 +7,7 @@ __all__ = ['Qanet']
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -90,15 +91,13 @@ class _Block(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(convolutions + 2))
         self.dropout = nn.Dropout()
 
-    def _layer(self, n: int, states: Tensor, mask: Tensor) -> Tensor:
+    def _layer(self, n: int, states: Tensor, mask: Tensor) -> Any:
         if n < len(self.along):
-            states = self.across[n](self.along[n]((states * mask[..., None]).mT).mT).relu()
-        elif n == len(self.along):
-            hidden = ~mask & mask.any(1, keepdim=True)
-            states = self.attention(states, states, states, hidden, need_weights=False)[0]
-        else:
-            states = self.feed(states)
-        return states
+            return self.across[n](self.along[n]((states * mask[..., None]).mT).mT).relu()
+        if n > len(self.along):
+            return self.feed(states)
+        hidden = ~mask & mask.any(1, keepdim=True)
+        return self.attention(states, states, states, hidden, need_weights=False)[0]
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         _, length, width = states.shape

@@ -73,6 +73,7 @@ class Reader:
                         "; ".join(own.spans),
                         confidence=own.confidence,
                         program=own.how or None,
+                        sources=own.sources,
                         spans=tuple(own.spans),
                         tags=(own.kind, *pages[n].tags),
                     )

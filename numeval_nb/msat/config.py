@@ -4,9 +4,9 @@
 __all__ = ['SolverConfig']
 
 # %% ../../nbs/msat/config.ipynb #fd5b36a4
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from ..data.tasks import MWP, Task
 
@@ -23,8 +23,19 @@ class SolverConfig(BaseModel, frozen=True, extra="forbid"):
     loss: Literal["perceptron", "softmax"] = "perceptron"  # the reasoner's
     squares: bool = True  # whether the reasoner may pair a quantity with itself
 
+    # What the encoder reads of a number. The last two are pointers that keep so much.
+    numbers: Literal["digits", "e-digit", "nothing", "ranks"] = Field(
+        default="digits", exclude_if=lambda own: own == "digits"
+    )
+
     task: ClassVar[str] = MWP.name
     routes: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _a_writer_copies_digits(self) -> Self:
+        if self.kind == "writer" and self.numbers != "digits":
+            raise ValueError("the writer copies digits, so it must read them")
+        return self
 
     def to_task(self) -> Task:
         "The task that a solver answers."

@@ -16,6 +16,8 @@ from ..engine.encoders import EncoderBase
 from ..engine.tokens import Prompt
 from ..engine.tree import Tokens
 from ..numerals.find import find_numerals
+from ..numerals.forms import encode
+from ..numerals.pointers import labels
 from ..numerals.programs import Program
 
 # %% ../../nbs/msat/inputs.ipynb #69d59186
@@ -25,12 +27,19 @@ def shown(value: Decimal) -> str:
     return next((text for text in rounded if abs(Decimal(text) - value) < 1e-4), f"{value:.3f}")
 
 
-def _marked(text: str) -> tuple[str, list[Decimal], list[int]]:
+def _spelt(values: Sequence[Decimal], way: Any) -> list[str]:
+    if way == "digits":
+        return [" ".join(shown(value)) for value in values]
+    if way == "e-digit":
+        return [encode(shown(value), way) for value in values]
+    return [label or " " for label in labels(values, way)]
+
+
+def _marked(text: str, way: str = "digits") -> tuple[str, list[Decimal], list[int]]:
     "The text for the encoder, its numbers, and the offsets of their marks."
     marked, done, numerals, marks = "", 0, find_numerals(text), list[int]()
-    for numeral in numerals:
+    for numeral, digits in zip(numerals, _spelt([n.value for n in numerals], way), strict=True):
         marked = (marked + text[done : numeral.start]).rstrip() + " #"
-        digits = " ".join(shown(numeral.value))
         marks += [len(marked) - 1, len(marked) + len(digits)]
         marked, done = (
             f"{marked}{digits}#" + " " * (text[numeral.end : numeral.end + 1] != " "),
@@ -48,9 +57,11 @@ class Problem:
     marks: Tokens  # the positions of each number's two marks
 
 
-def encode_problems(base: EncoderBase, inputs: Mapping[str, Inputs]) -> list[Problem]:
+def encode_problems(
+    base: EncoderBase, inputs: Mapping[str, Inputs], way: str = "digits"
+) -> list[Problem]:
     "`inputs` as the encoder reads them."
-    marked = [_marked(fields["text"]) for fields in inputs.values()]
+    marked = [_marked(fields["text"], way) for fields in inputs.values()]
     encoded = base.tokenize(
         [Prompt(id, text) for id, (text, _, _) in zip(inputs, marked, strict=True)]
     )

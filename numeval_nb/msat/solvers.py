@@ -4,7 +4,9 @@
 __all__ = ['Solver', 'Msat']
 
 # %% ../../nbs/msat/solvers.ipynb #7268f209
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,9 @@ from .config import SolverConfig
 from .inputs import Backbone, Problem, encode_problems
 from .reasoner import Reasoner
 from .writer import Writer
-from ..numerals.programs import read_prefix
+from ..numerals.find import find_numerals
+from ..numerals.pointers import Source, filled
+from ..numerals.programs import read_prefix, read_program, write_program
 from ..scoring.programs import program_prediction
 
 # %% ../../nbs/msat/solvers.ipynb #0aa9cc11
@@ -39,6 +43,7 @@ class Solver(nn.Module):
     ) -> None:
         super().__init__()
         self.base, self.encoder = base, encoder or base.load()
+        self.config = config
         self.pretrained = list(self.encoder.parameters())
         source = base.config.hidden_size
         with torch.random.fork_rng(devices=[]):
@@ -92,9 +97,27 @@ class Solver(nn.Module):
         with self.base.autocast():
             return self.backbone.loss(*self._states(problems), problems, targets)
 
+    def _solved(
+        self, problems: Mapping[str, Problem], inputs: Mapping[str, Inputs]
+    ) -> Iterator[Prediction]:
+        listed, points = list(problems.values()), self.config.kind == "reasoner"
+        if points:  # it is handed each number's position, and never its value
+            listed = [
+                replace(p, numbers=tuple(map(Decimal, range(len(p.numbers))))) for p in listed
+            ]
+        for id, (program, sure) in zip(
+            problems, self.backbone.solve(*self._states(listed), listed), strict=True
+        ):
+            text, words = inputs[id]["text"], tuple[str, ...]()
+            if points and program:
+                sources = [Source(n.value, text, n.start) for n in find_numerals(text)]
+                statements, words = filled(read_program(program), sources)
+                program = write_program(statements)
+            yield replace(program_prediction(id, program, sure), sources=words)
+
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
         "Each problem's answer and program. Confidence is that of the program's least sure choice."
-        problems, ids = encode_problems(self.base, inputs), list(inputs)
+        problems, ids = encode_problems(self.base, inputs, self.config.numbers), list(inputs)
         self.base.tokens_seen += sum(len(problem.tokens) for problem in problems)
         usable = [n for n, problem in enumerate(problems) if problem.numbers]
         done = {id: Prediction(id, "failed", None, "the text holds no number") for id in ids}
@@ -104,11 +127,8 @@ class Solver(nn.Module):
             progress("solving", len(usable), "problem") as bar,
         ):
             for batch in padded_batches([problems[n].tokens for n in usable], 3072):
-                chosen = [problems[usable[n]] for n in batch]
-                for n, solved in zip(
-                    batch, self.backbone.solve(*self._states(chosen), chosen), strict=True
-                ):
-                    done[ids[usable[n]]] = program_prediction(ids[usable[n]], *solved)
+                chosen = {ids[usable[n]]: problems[usable[n]] for n in batch}
+                done |= {found.id: found for found in self._solved(chosen, inputs)}
                 bar.update(len(batch))
         return list(done.values())
 
@@ -134,7 +154,7 @@ class Msat:
         if start:
             solver.load(start)
         set_dropout(solver, recipe.dropout)
-        problems = encode_problems(lm, inputs_of(data))
+        problems = encode_problems(lm, inputs_of(data), config.numbers)
         targets = solver.backbone.targets(problems, [read_prefix(e.equation or "") for e in data])
         items = [lesson for lesson in zip(problems, targets, strict=True) if lesson[1] is not None]
         if not items:

@@ -64,6 +64,12 @@ class EdigitEntry(BaseModel, frozen=True, extra="forbid"):
     def _reader(self, kind: str) -> tuple[_Reader | None, _Values]:
         if kind == "controlled":
             return self.controlled, {"kind": "genbert"}
+        if kind == "scale-free":
+            return self.readers.get("numnet+"), {
+                "kind": "numnet+",
+                "words": self.words,
+                "pointers": True,
+            }
         blank = kind == "question-only"
         kind = (self.baseline or "") if blank else kind
         return self.readers.get(kind), {"kind": kind, "words": self.words, "blank": blank}

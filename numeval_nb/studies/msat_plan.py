@@ -125,7 +125,8 @@ class MsatPlan:
         )
         return Checkpoint(training=training, epoch=percent // 20)
 
-    def _tuned(self, kind: Any, percent: int, dataset: Any) -> TrainingSpec:
+    def tuned(self, kind: Any, percent: int, dataset: Any) -> TrainingSpec:
+        "The fine-tuning of a backbone on a data set, after that `percent` of pre-training."
         own, dataset = self.entry.backbones[kind], dataset.removesuffix("-hard")
         squares = (kind, dataset) != ("reasoner", "svamp")  # as in the authors' code
         config = SolverConfig.model_validate({"squares": squares} | own.config | {"kind": kind})
@@ -161,7 +162,7 @@ class MsatPlan:
                 f"the profile has no recipe for the {kind} on svamp, which an mwp expert needs"
             )
         return ExpertRef.after(
-            self._tuned(kind, 100 * self.entry.has(f"msat/{kind}/100/svamp"), "svamp")
+            self.tuned(kind, 100 * self.entry.has(f"msat/{kind}/100/svamp"), "svamp")
         )
 
     def evaluation(self, name: str) -> EvaluationSpec:
@@ -180,5 +181,5 @@ class MsatPlan:
             )
         on = test if on_test else self._benchmark(dataset, "dev")
         return EvaluationSpec(
-            predictor=BestRef(training=self._tuned(kind, int(stage), dataset), on=on), data=test
+            predictor=BestRef(training=self.tuned(kind, int(stage), dataset), on=on), data=test
         )

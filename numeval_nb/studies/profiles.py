@@ -16,13 +16,14 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_valida
 
 from ..core import NumevalError, look_up, validated
 from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data, task_of
-from ..data.tasks import ALL_TASKS, DROP, MWP, STUDY_TASKS
+from ..data.tasks import DROP, MWP, STUDY_TASKS, SYSTEM_TASKS
 from ..data.text import read_text
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ROUTER, ExpertConfig
 from .edigit_plan import EdigitEntry
 from .encoder_plan import EncodersEntry
 from .msat_plan import MsatEntry, MsatPlan
+from .scalefree_plan import ScaleFreeEntry, ScaleFreePlan
 from numeval_nb.studies.specs import (
     BaselineRef,
     Checkpoint,
@@ -75,6 +76,7 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
     encoders: EncodersEntry | None = None
     edigit: EdigitEntry | None = None
     msat: MsatEntry | None = None
+    scalefree: ScaleFreeEntry | None = None
     repeat: tuple[
         str, ...
     ] = ()  # patterns of evaluations that get three seeds, to show their spread
@@ -95,17 +97,28 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
                     f"{name}: the router, and only the router, has the task 'router'"
                 )
         for split, limits in self.rows.items():
-            if split not in SPLITS or not set(limits) <= {*ALL_TASKS, *STUDY_TASKS, DROP.name}:
+            if split not in SPLITS or not set(limits) <= {*SYSTEM_TASKS, *STUDY_TASKS}:
                 raise NumevalError(
-                    f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(ALL_TASKS)}"
+                    f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(SYSTEM_TASKS)}"
                 )
         tasks = list(map(self._task_of, self.system.experts))
         if len(set(tasks)) < len(tasks):
             raise NumevalError("the system has two experts for one task")
         return self
 
+    def _scale_free(self) -> dict[str, str]:
+        "The task of each scale-free expert that this profile can train."
+        if not (self.scalefree and self.msat):
+            return {}
+        reads = self.edigit and self.edigit.has("edigit/scale-free/original/drop")
+        return {
+            f"scalefree/{task}": task for task in ("qnli", MWP.name, *[DROP.name] * bool(reads))
+        }
+
     def _task_of(self, expert: str) -> str:
-        tasks = {name: entry.config.task for name, entry in self.experts.items()}
+        tasks = {
+            name: entry.config.task for name, entry in self.experts.items()
+        } | self._scale_free()
         return look_up("expert", expert, ({MWP.name: MWP.name} if self.msat else {}) | tasks)
 
     def changed(self, **values: Any) -> "Profile":
@@ -146,10 +159,16 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         )
         return profile
 
-    def expert_for(self, task: str) -> str:
-        "The name of the expert that a system gets for `task`."
-        by_task = {self._task_of(name): name for name in self.system.experts}
-        return look_up("task", task, by_task | ({MWP.name: MWP.name} if self.msat else {}))
+    def expert_for(self, task: str, scale_free: bool = False) -> str:
+        "The name of the expert that a system gets for `task`: a `scale_free` one, if there is one."
+        usual = {self._task_of(name): name for name in self.system.experts}
+        usual |= {MWP.name: MWP.name} if self.msat else {}
+        free = {own: name for name, own in self._scale_free().items()}
+        if scale_free and not free:
+            raise NumevalError(f"the {self.name} profile has no [scalefree] section")
+        return look_up(
+            "task", task, usual | {t: free[t] for t in free if scale_free or t not in usual}
+        )
 
     def seeds_for(self, evaluation: str) -> list[int]:
         "The seeds that the evaluation of that name is run with."
@@ -164,8 +183,11 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         "Whether this profile can run the evaluation of that name."
         if evaluation.startswith("msat/"):
             return self.msat is not None and self.msat.has(evaluation)
+        if evaluation.startswith("scalefree/"):
+            return bool(self.scalefree and self.msat and self.scalefree.has(evaluation, self.msat))
         if evaluation.startswith("edigit/"):
-            return self.edigit is not None and self.edigit.has(evaluation)
+            wanted = self.scalefree is not None or "/scale-free/" not in evaluation
+            return wanted and self.edigit is not None and self.edigit.has(evaluation)
         if evaluation.startswith("encoder/"):
             return self.encoders is not None and self.encoders.has(evaluation)
         kind, _, task = evaluation.partition(":")
@@ -221,6 +243,10 @@ class Planner:
             raise NumevalError(f"the {self.profile.name} profile has no [msat] section")
         return MsatPlan(self.profile.msat, data, self.seed, self.fold)
 
+    def _scalefree(self) -> ScaleFreePlan:
+        assert self.profile.scalefree is not None
+        return ScaleFreePlan(self.profile.scalefree, self._msat(), self.data)
+
     def _expert(self, entry: ExpertEntry, data: Sequence[DataSpec], epoch: int = 0) -> ExpertRef:
         model = self.profile.model.pinned()
         if entry.recipe is None:
@@ -238,6 +264,10 @@ class Planner:
 
     def expert(self, name: str, epoch: int = 0) -> ExpertRef:
         "The expert called `name` after `epoch`, by default its last."
+        if name == "scalefree/drop":
+            return self.evaluation("edigit/scale-free/original/drop").experts[0]
+        if name.startswith("scalefree/"):
+            return self._scalefree().expert(name.removeprefix("scalefree/"))
         if name == MWP.name and name not in self.profile.experts:
             return self._msat().expert()
         entry = look_up("expert", name, self.profile.experts)
@@ -264,6 +294,8 @@ class Planner:
         "The spec of the evaluation called `name`."
         if name.startswith("msat/"):
             return self._msat().evaluation(name)
+        if name.startswith("scalefree/"):
+            return self._scalefree().evaluation(name, split)
         if name.startswith("edigit/") and self.profile.edigit:
             return self.profile.edigit.evaluation(name, self.data, self.seed, split)
         if name.startswith("encoder/") and self.profile.encoders:

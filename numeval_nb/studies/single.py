@@ -12,7 +12,7 @@ from ..core import NumevalError, look_up, validated
 from ..data.own import OwnFile
 from ..data.scope import Scope
 from ..data.sources import DataSpec
-from ..data.tasks import ALL_TASKS, MWP, raw_text
+from ..data.tasks import MWP, SYSTEM_TASKS, raw_text
 from ..engine.specs import Recipe, folder_checksum
 from ..mamet.prompts import ExpertConfig
 from .profiles import Planner, Profile
@@ -28,17 +28,20 @@ def narrowed(
     form: str | None = None,
     epochs: int | None = None,
     rows: int | None = None,
+    scale_free: bool = False,
 ) -> Profile:
     "`profile` with a system for `tasks` alone, and with any of the values given."
     values = profile.model_dump()
-    names = values["system"]["experts"] = list(dict.fromkeys(map(profile.expert_for, tasks)))
+    names = values["system"]["experts"] = list(
+        dict.fromkeys(profile.expert_for(t, scale_free) for t in tasks)
+    )
     for entry in (values["experts"][name] for name in names if name in values["experts"]):
         if form:
             entry["config"]["form"] = form
         if epochs and entry["recipe"] is not None:
             entry["recipe"]["epochs"] = epochs
     if rows:
-        values["rows"]["train"] = dict.fromkeys(ALL_TASKS, rows)
+        values["rows"]["train"] = dict.fromkeys(SYSTEM_TASKS, rows)
         values["system"]["router_rows"] = min(rows, profile.system.router_rows)
     return validated(Profile, values, "")
 
@@ -143,7 +146,7 @@ def evaluate_system(
     planner: Planner, runner: Runner, folder: Path, task: str, split: str, rows: int | None = None
 ) -> Record:
     "Score the system in `folder` on `task`, through its router."
-    (model, members), task = read_system(folder), look_up("task", task, ALL_TASKS).name
+    (model, members), task = read_system(folder), look_up("task", task, SYSTEM_TASKS).name
     if all(member.config.task != task for member in members):
         raise NumevalError(f"{folder}: this system has no {task} expert")
     system = FolderRef(model=model.pinned(), path=str(folder), checksum=folder_checksum(folder))

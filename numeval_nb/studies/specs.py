@@ -16,6 +16,7 @@ from ..edigit.config import ReaderConfig
 from ..engine.specs import ModelSpec, Recipe
 from ..mamet.prompts import ExpertConfig
 from ..msat.config import SolverConfig
+from ..scalefree.config import InferenceConfig
 from ..system import Config
 
 # %% ../../nbs/studies/specs.ipynb #99f64c9e
@@ -31,6 +32,7 @@ _VERSIONS = {
     "classifiers": 1,
     "rationales": 1,
     "readers": 1,
+    "inference": 1,
 }
 
 
@@ -64,6 +66,8 @@ def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
         return "forms", "prompts", *of_prompts, *["rationales"] * config.rationale
     if isinstance(config, ReaderConfig):
         return "forms", "readers"
+    if isinstance(config, InferenceConfig):
+        return ("inference",)
     return ("solvers",) if isinstance(config, SolverConfig) else ("forms", "classifiers")
 
 # %% ../../nbs/studies/specs.ipynb #43f21586
@@ -89,7 +93,12 @@ class TrainingSpec(_Spec, frozen=True):
         "What is trained, in a few words."
         config = self.config
         if isinstance(config, SolverConfig):
-            return f"the {config.kind} on {self.data[0].source}" + " after MsAT" * bool(self.parent)
+            reads = f", reading {config.numbers}," * (config.numbers != "digits")
+            return f"the {config.kind}{reads} on {self.data[0].source}" + " after MsAT" * bool(
+                self.parent
+            )
+        if isinstance(config, InferenceConfig):
+            return "the comparer"
         if isinstance(config, ReaderConfig):
             return f"{config.title} on {' and '.join(data.source for data in self.data)}"
         after = f", after {self.parent.training.config.task}" if self.parent else ""

@@ -22,10 +22,13 @@ from .mamet_tables import MAMET_TABLES
 from .marking import outcome
 from .msat_tables import MSAT_TABLES
 from .profiles import PROFILES, Profile, load_profile
+from .scalefree_tables import SCALE_FREE_TABLES
 from .store import Scored, Store
 
 # %% ../../nbs/studies/tables.ipynb #43f0c878
-TABLES = {table.name: table for table in [*MAMET_TABLES, *EDIGIT_TABLES, *MSAT_TABLES]}
+TABLES = {
+    table.name: table for table in [*MAMET_TABLES, *EDIGIT_TABLES, *MSAT_TABLES, *SCALE_FREE_TABLES]
+}
 
 
 def select_tables(names: Sequence[str] = (), row: str | None = None) -> dict[str, Table]:

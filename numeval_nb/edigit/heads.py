@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .pages import Layout, Page, Text
-from .supervision import Matches, Rules
+from .supervision import Matches, Rules, Span
 from ..numerals.pointers import Source, filled
 from ..numerals.programs import Program, Step, statements_of, write_program
 from ..scoring.programs import program_prediction
@@ -70,26 +70,30 @@ class Spans:
     def __init__(self, start: Tensor, end: Tensor, mask: Tensor) -> None:
         self.start, self.end = log_chances(start, mask), log_chances(end, mask)
 
-    def likelihood(self, matches: Sequence[Sequence[tuple[int, int]]]) -> Tensor:
-        "The log of the total chance of each page's `matches`."
-        (first, real), (last, _) = (
-            table([[span[n] for span in own] for own in matches], self.start.device) for n in (0, 1)
+    def likelihood(self, matches: Sequence[Sequence[Span]]) -> Tensor:
+        "The log of the total chance of each page's `matches`, as a mean over the answer's spans."
+        (first, real), (last, _), (part, _) = (
+            table([[span[n] for span in own] for own in matches], self.start.device)
+            for n in range(3)
         )
         each = self.start.gather(1, first) + self.end.gather(1, last)
-        return each.masked_fill(~real, NEVER).logsumexp(1)
+        own = nn.functional.one_hot(part).bool() & real[..., None]
+        totals, found = torch.where(own, each[..., None], NEVER).logsumexp(1), own.any(1)
+        count = found.sum(1).clamp(
+            min=1
+        )  # each of n spans can have 1/n of the starts, and of the ends
+        return torch.where(real[:, 0], (totals * found).sum(1) / count + 2 * count.log(), NEVER)
 
     def best(self, row: int, text: Text, most: int) -> list[tuple[int, int]]:
-        "The offsets of the best span, and up to `most` in all from the best 20 that share no word."
-        size, kept, words = len(text.tokens), list[tuple[int, int]](), set[str]()
-        both = self.start[row, :size, None] + self.end[row, None, :size]
-        both = both.masked_fill(torch.ones_like(both, dtype=torch.bool).tril(-1), -torch.inf)
-        for index in both.flatten().topk(min(20, size)).indices.tolist():
-            start, end = text.tokens[index // size].start, text.tokens[index % size].end
-            own = set(text.text[start:end].lower().split())
-            if len(kept) < most and not own & words:
-                kept.append((start, end))
-                words |= own
-        return kept
+        "The offsets of the best span; or of the `most` best starts, each with its best end."
+        size = len(text.tokens)
+        start, end = self.start[row, :size], self.end[row, :size]
+        start = start + end.flip(0).cummax(0).values.flip(0) * (most == 1)
+        starts = sorted(start.topk(min(most, size)).indices.tolist())
+        ends = (a + int(end[a:b].argmax()) for a, b in pairwise([*starts, size]))
+        return [
+            (text.tokens[a].start, text.tokens[b].end) for a, b in zip(starts, ends, strict=True)
+        ]
 
 # %% ../../nbs/edigit/heads.ipynb #f93120e8
 class Signs:
@@ -227,8 +231,12 @@ class Network(nn.Module):
             spans = [
                 own + scores.spans.float().log_softmax(1).gather(1, many)[:, 0] for own in spans
             ]
-        each = torch.stack([*spans, *self._computed(scores, matches)], 1)
-        return -(self._kinds(scores, pages) + each).logsumexp(1).mean()
+        each = self._kinds(scores, pages) + torch.stack(
+            [*spans, *self._computed(scores, matches)], 1
+        )
+        # The gradients of a far less likely kind would be subnormal, which halves a CPU's speed.
+        negligible = each < each.amax(1, keepdim=True) - 15
+        return -each.masked_fill(negligible, -torch.inf).logsumexp(1).mean()
 
     def _compute(
         self, scores: Scores, pages: Sequence[Page], kinds: dict[int, str]

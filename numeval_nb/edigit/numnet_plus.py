@@ -108,7 +108,10 @@ class NumnetPlus(Network):
         self.base, self.encoder, self.joint = base, base.load(), config.signs == "joint"
         layout = PointerLayout if config.pointers else Layout
         self.layout = layout(lru_cache(256)(lambda text: _cut(base, text)), 46, base.limit - 3)
-        self.rules, self.pretrained = Rules((100,), 3), list(self.encoder.parameters())
+        self.rules, self.pretrained = (
+            Rules((100,), 3, several=True),
+            list(self.encoder.parameters()),
+        )
         width = base.config.hidden_size
         self.into, self.graph, self.norm = (
             nn.Linear(2 * width, width),

@@ -1,25 +1,33 @@
 format: jb-book
 root: index
 parts:
+  - caption: Start
+    chapters:
+      - file: manual/tutorial
   - caption: Results
     chapters:
       - file: chapters/mamet
       - file: chapters/edigit
       - file: chapters/msat
+      - file: chapters/scale-free
       - file: chapters/reports
       - file: chapters/speed
-  - caption: Manual
+  - caption: How to
     chapters:
       - file: manual/report
       - file: manual/own-data
-      - file: manual/commands
+      - file: manual/cluster
       - file: manual/numerals
       - file: manual/perturb
       - file: manual/programs
+  - caption: Reference
+    chapters:
+      - file: manual/commands
+      - file: manual/api
       - file: manual/data
       - file: manual/runs
-      - file: manual/cluster
-      - file: manual/api
+      - file: manual/limits
+      - file: manual/cite
   - caption: Source
     chapters:
       - file: manual/library

@@ -100,7 +100,7 @@ def test_each_reader_fits_32_real_questions_of_all_its_kinds(kind, benchmarks, e
         if len(chosen) == 32:
             break
     assert len(chosen) == 32
-    assert fitted(base, config, chosen, 200, tmp_path) == KINDS[kind]
+    assert fitted(base, config, chosen, 150, tmp_path) == KINDS[kind]
 
 
 @pytest.mark.parametrize("kind", READERS)

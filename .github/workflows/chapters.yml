@@ -8,7 +8,7 @@ on:
     inputs:
       chapter:
         type: choice
-        options: [mamet, edigit, msat, reports, speed]
+        options: [mamet, edigit, msat, scale-free, reports, speed]
       profile:
         type: choice
         options: [paper, laptop, quick]

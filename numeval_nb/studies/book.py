@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core import NumevalError, require
+from .front import write_front_page
 
 # %% ../../nbs/studies/book.ipynb #28e0315e
 def execute_chapter(chapter: Path, out: Path, parameters: Mapping[str, object]) -> None:
@@ -90,6 +91,7 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         for chapter in sorted((copy / "chapters").glob("*.ipynb")):
             execute_chapter(source / "chapters" / chapter.name, chapter, parameters)
             _as_page(chapter, chapter)
+        write_front_page(copy / "_front")
         for notebook in library.rglob("[!.]*.ipynb"):
             if ".ipynb_checkpoints" not in notebook.parts:
                 _as_page(notebook, copy / "library" / notebook.relative_to(library))

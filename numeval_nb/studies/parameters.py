@@ -24,6 +24,12 @@ from .survey import survey
 from .tables import select_tables
 
 # %% ../../nbs/studies/parameters.ipynb #92a09dae
+_ALSO = {
+    "mamet": ("baselines", "controlled-stress"),
+    "scale-free": ("scale-free-ablations", "scale-free-differences"),
+}
+
+
 class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     "What every chapter takes. An empty one is not given."
 
@@ -81,9 +87,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     def reproduce(self, paper: str) -> None:
         "Do the runs that the tables of `paper` lack, if a profile is given."
         if self.profile and self.run:
-            tables = select_tables(
-                [paper, *["baselines", "controlled-stress"] * (paper == "mamet")]
-            )
+            tables = select_tables([paper, *_ALSO.get(paper, ())])
             profile = self._profile("model" if paper == "mamet" else "encoder")
             reproduce(tables, profile, Runner(Store(self.runs), data_folder(self.data)), print)
 

@@ -186,7 +186,9 @@ class Profile(BaseModel, frozen=True, extra="forbid"):
         if evaluation.startswith("scalefree/"):
             return bool(self.scalefree and self.msat and self.scalefree.has(evaluation, self.msat))
         if evaluation.startswith("edigit/"):
-            wanted = self.scalefree is not None or "/scale-free/" not in evaluation
+            wanted = (
+                bool(self.scalefree and self.scalefree.tables) or "/scale-free/" not in evaluation
+            )
             return wanted and self.edigit is not None and self.edigit.has(evaluation)
         if evaluation.startswith("encoder/"):
             return self.encoders is not None and self.encoders.has(evaluation)

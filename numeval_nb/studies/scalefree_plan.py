@@ -24,6 +24,7 @@ class ScaleFreeEntry(BaseModel, frozen=True, extra="forbid"):
 
     solver: Literal["nothing", "ranks", "ranks+msat"] = "ranks"
     comparer: dict[str, Any] = {}  # its recipe
+    tables: bool = True  # if not, it serves `numeval train` alone
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -34,7 +35,9 @@ class ScaleFreeEntry(BaseModel, frozen=True, extra="forbid"):
         "Whether this section, on `msat`, can run the evaluation of that name."
         way = name.split("/")[1]
         pretrained = (self.solver if way in ("solver", "verifier") else way).endswith("+msat")
-        return way == "comparer" or msat.has(f"msat/reasoner/{100 * pretrained}/svamp")
+        return self.tables and (
+            way == "comparer" or msat.has(f"msat/reasoner/{100 * pretrained}/svamp")
+        )
 
 
 @dataclass(frozen=True)

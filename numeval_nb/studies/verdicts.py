@@ -176,6 +176,7 @@ class Verdict:
     verdict: _Word
     evidence: str
     limit: str = ""
+    figure: str = ""  # the range of its differences
 
 
 def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Verdict:
@@ -205,7 +206,16 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
         and (ground := _verdict(paper, claim.rests_on, store, profile)).verdict != "holds"
     ):
         word, evidence = "inconclusive at this scale", f"{evidence} Not shown: {ground.claim}."
-    return Verdict(paper, claim.text, word, evidence, claim.limit)
+    values = sorted(cell.value or 0 for cell in cells)
+    figure = " to ".join(dict.fromkeys(f"{value:+.1f}" for value in (values[0], values[-1])))
+    return Verdict(
+        paper,
+        claim.text,
+        word,
+        evidence,
+        claim.limit,
+        figure + " nats" * (cells[0].metric == "loss"),
+    )
 
 
 def verdicts(papers: Sequence[str], store: Store, profile: str | None = None) -> list[Verdict]:

@@ -167,7 +167,7 @@ def test_an_error_after_loading_a_model_is_one_line_in_a_real_process(trained):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("system.json", '{"format": 4}', "newer format"),
+        ("system.json", '{"format": 5}', "newer format"),
         ("system.json", '{"format": 1', "damaged"),
         ("qp/adapter_model.safetensors", "cut", "cannot add the adapter 'qp'"),
     ],

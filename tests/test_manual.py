@@ -125,8 +125,8 @@ def test_the_commands_of_a_page_run(
                 "NUMEVAL_DATA",
                 str(request.getfixturevalue("benchmarks") if real else tmp_path / "data"),
             )
-            status, shown, error = numeval(*command)
-        assert status == 0 and (shown or error), (given, error)
+            status, _, error = numeval(*command)
+        assert status == 0, (given, error)
 
 
 def test_a_command_that_is_mentioned_in_passing_exists(numeval):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import save_file
 
@@ -104,6 +105,16 @@ def test_a_format_2_system_opens(root, encoder, tmp_path):
         save_file(tensors, folder / "mwp" / "solver.safetensors")
         (answer,) = System.load(folder, model=encoder.name).ask("Add 3 and 4.")
         assert answer.expert == "mwp" and answer.program is not None
+
+
+@pytest.mark.parametrize("task", ["mwp", "qnli", "drop"])
+def test_a_format_4_system_opens(task, root, encoder, tmp_path):
+    folder = shutil.copytree(root / "tests" / "formats" / "system-4" / task, tmp_path / "system")
+    ((file, shapes),) = json.loads((folder / "tensors.json").read_text()).items()
+    (folder / task).mkdir()
+    save_file({name: torch.randn(shape) / 10 for name, shape in shapes.items()}, folder / file)
+    (answer,) = System.load(folder, model=encoder.name).ask("Al has 3 and 4.\nIs it 7?")
+    assert answer.expert == task and answer.program
 
 
 def test_the_readme_repeats_the_records(root):

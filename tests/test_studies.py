@@ -66,9 +66,11 @@ def shrunk(values, encoder):
 def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data, tmp_path):
     profile = load_profile(name).changed(model=tiny.name, allow="generated", seeds=[0])
     profile = narrowed(profile, ["qp", "qnli", "qqa"], rows=2)
-    tasks = "qp", "qnli", "qqa", "mwp", "comparing", "drop"
+    tasks = "qp", "qnli", "qqa", "mwp", "comparing"
     values = shrunk(profile.model_dump(include={"msat", "encoders", "edigit"}), encoder)
-    profile = profile.changed(rows=dict.fromkeys(SPLITS, dict.fromkeys(tasks, 2)), **values)
+    profile = profile.changed(
+        rows=dict.fromkeys(SPLITS, dict.fromkeys(tasks, 2) | {"drop": 24}), **values
+    )
     runner = Runner(Store(tmp_path), no_data)
     steps = [step for step in plan(TABLES, profile, runner) if ":" not in step.name]
     assert name != "paper" or all(

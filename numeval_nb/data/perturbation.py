@@ -14,7 +14,7 @@ from functools import lru_cache
 
 from ..core import Example, NumevalError
 from ..numerals.derivations import signed_sums
-from ..numerals.find import find_numerals
+from ..numerals.find import find_numerals, sole_value
 from ..numerals.operations import EXACT, Change, Operation, read_operation, written
 from numeval_nb.numerals.programs import (
     Program,
@@ -29,12 +29,6 @@ from ..numerals.select import RULES, Selector, is_percentage
 # %% ../../nbs/data/perturbation.ipynb #1849967d
 class Dropped(Exception):
     "An example has no answer after the change. The message is the reason."
-
-
-def _value(answer: str) -> Decimal | None:
-    "The value of an answer that is one numeral and nothing else."
-    found = find_numerals(answer)
-    return found[0].value if found and found[0].text == answer.strip() else None
 
 # %% ../../nbs/data/perturbation.ipynb #2a8e3de8
 @dataclass(frozen=True)
@@ -130,7 +124,7 @@ class Perturber:
 
     def answer(self, answer: str, passage: str, question: str) -> str:
         "A number or a span, after the change."
-        if (value := _value(answer)) is None:
+        if (value := sole_value(answer)) is None:
             return self.span(answer, passage, question)
         changes = self.change(passage), self.change(question)
         if all(change.new == change.old for change in changes):
@@ -140,7 +134,7 @@ class Perturber:
 
     def solved(self, equation: str, answer: str, texts: Sequence[str]) -> tuple[str, str]:
         "An equation over the numbers of `texts`, and its answer, after the change."
-        changes, value = list(map(self.change, texts)), _value(answer)
+        changes, value = list(map(self.change, texts)), sole_value(answer)
         if value is None:
             raise NumevalError(f"the answer {answer!r} is not a number")
         old = [numeral.value for change in changes for numeral in change.numerals]
@@ -206,4 +200,4 @@ def perturb(
         changed = {name: perturber.change(text).new for name, text in inputs.items()}
     except Dropped:
         return None
-    return replace(example, inputs=changed, gold=gold, equation=equation)
+    return replace(example, inputs=changed, gold=gold, equation=equation, answers=())

@@ -10,6 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from ..core import Example
+from .drop import flattened_texts
 from .files import read_rows
 from .msat import generate_msat
 from .numeval_sources import equate
@@ -75,8 +76,6 @@ def msat_examples(split: str, rows: int, difficulty: float) -> list[Example]:
 # %% ../../nbs/data/problem_sources.ipynb #580fedd9
 def passage_openings(split: str, paths: Sequence[Path]) -> list[Example]:
     "The first sixty words of each DROP dev passage."
-    contexts = (
-        row.text("context").rpartition("\nQuestion:")[0] for row in read_rows(paths[0], ["context"])
-    )
-    texts = dict.fromkeys(" ".join(text.removeprefix("Passage:").split()[:60]) for text in contexts)
+    passages = (flattened_texts(row)[0] for row in read_rows(paths[0], ["context"]))
+    texts = dict.fromkeys(" ".join(passage.split()[:60]) for passage in passages)
     return [Example(f"drop/{n}", str(n), {"text": text}, "") for n, text in enumerate(texts)]

@@ -5,7 +5,7 @@ __all__ = ['QuestionSet', 'read_questions']
 
 # %% ../../nbs/data/question_sets.ipynb #dffb7d39
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ from .drop import LAYOUTS, drop_layout, drop_questions
 from .files import iter_rows
 from .own import answers_are_numbers, labels_in, number_in
 from .rows import Row
-from .tasks import Task
+from .tasks import DROP, Task
 
 # %% ../../nbs/data/question_sets.ipynb #e4f18f78
 @dataclass(frozen=True)
@@ -25,12 +25,13 @@ class QuestionSet:
     metric: Literal["number", "choice", "drop"]
     examples: Sequence[Example]
     labels: tuple[str, ...] = ()
-    answers: Sequence[list[list[str]]] = ()  # for `drop`: each example's, as lists of spans
 
     @classmethod
     def of_task(cls, task: Task, examples: Sequence[Example]) -> "QuestionSet":
         "From examples of one of our tasks."
-        return cls("choice" if task.labels else "number", examples, task.labels)
+        return cls(
+            "drop" if task is DROP else "choice" if task.labels else "number", examples, task.labels
+        )
 
     def prompt(self, example: Example) -> str:
         "The question as it is put to a model."
@@ -40,16 +41,19 @@ class QuestionSet:
 
 # %% ../../nbs/data/question_sets.ipynb #891e3118
 def _drop(rows: Sequence[Row]) -> QuestionSet:
-    examples, accepted = [], []
+    examples = []
     for row in rows:
         for number, (passage, question, answers) in enumerate(drop_questions(row), 1):
             where = row.where + f", question {number}" * ("qa_pairs" in row.cells)
             if not answers:
                 raise NumevalError(f"{where}: it has no answer")
             inputs = {"passage": passage, "question": question}
-            examples.append(Example(where, "", inputs, ", ".join(answers[0])))
-            accepted.append(answers)
-    return QuestionSet("drop", examples, answers=accepted)
+            examples.append(
+                Example(
+                    where, "", inputs, ", ".join(answers[0]), answers=tuple(map(tuple, answers))
+                )
+            )
+    return QuestionSet("drop", examples)
 
 
 def read_questions(
@@ -77,4 +81,4 @@ def read_questions(
         return QuestionSet("number", examples)
     if len(labels) <= min(50, max(3, len(rows) // 2)):  # a closed set, which a prompt can list
         return QuestionSet("choice", examples, labels)
-    return QuestionSet("drop", examples, answers=[[[e.gold]] for e in examples])
+    return QuestionSet("drop", [replace(e, answers=((e.gold,),)) for e in examples])

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 from ..core import NumevalError
 from .config import UNTRAINED, ReaderConfig
 from .heads import NEVER, Found, Network, Pool, Scores, Spans, beside, head, table
-from .numnet_plus import Joined
+from .joined import Joined
 from .pages import Layout, Page, Token, numbers_in, pieces
 from .supervision import Matches, find_spans
 from ..engine.encoders import EncoderBase

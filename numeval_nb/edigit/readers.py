@@ -107,9 +107,7 @@ class Readers:
                 items.append((page, matches))
         if not items:
             raise NumevalError(f"{config.title} can give none of the training answers")
-        lm.tokens_seen += (
-            sum(len(page) for page, _ in items) * recipe.examples(len(items)) // len(items)
-        )
+        lm.tokens_seen += recipe.tokens([len(page) for page, _ in items])
         tags = Counter(tag for page, _ in items for tag in page.tags)
         return Trainable(
             network,

@@ -5,6 +5,7 @@ __all__ = ['ModelSpec', 'folder_checksum', 'Recipe', 'Runtime']
 
 # %% ../../nbs/engine/specs.ipynb #f679f3b7
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -86,6 +87,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     def examples(self, rows: int) -> int:
         "How many examples a training on `rows` rows sees."
         return self.epochs * (self.steps * self.batch if self.steps else rows)
+
+    def tokens(self, lengths: Sequence[int]) -> int:
+        "How many tokens a training on items of these `lengths` reads."
+        return sum(lengths) * self.examples(len(lengths)) // len(lengths)
 
 # %% ../../nbs/engine/specs.ipynb #07efaedf
 class Runtime(BaseModel, frozen=True, extra="forbid"):

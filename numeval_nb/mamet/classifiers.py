@@ -122,9 +122,7 @@ class Classifiers:
                 strict=True,
             )
         )
-        lm.tokens_seen += (
-            sum(len(tokens) for tokens, _ in items) * recipe.examples(len(items)) // len(items)
-        )
+        lm.tokens_seen += recipe.tokens([len(tokens) for tokens, _ in items])
         return Trainable(
             model,
             items,

@@ -108,9 +108,7 @@ class Qlora:
         for task in TASKS.values() if config.task == MIXED else [config.to_task()]:
             own = [example for example in data if tuple(example.inputs) == task.fields]
             items += Expert(lm, config.model_copy(update={"task": task.name})).items(own)
-        lm.tokens_seen += (
-            sum(len(i.context) for i in items) * recipe.examples(len(items)) // len(items)
-        )
+        lm.tokens_seen += recipe.tokens([len(i.context) for i in items])
         if start:
             lm.adapters.load(name, start)
         else:

@@ -159,9 +159,7 @@ class Msat:
         items = [lesson for lesson in zip(problems, targets, strict=True) if lesson[1] is not None]
         if not items:
             raise NumevalError(f"the {config.kind} can express none of the training equations")
-        lm.tokens_seen += (
-            sum(len(p.tokens) for p, _ in items) * recipe.examples(len(items)) // len(items)
-        )
+        lm.tokens_seen += recipe.tokens([len(p.tokens) for p, _ in items])
         return Trainable(
             solver,
             items,

@@ -215,9 +215,7 @@ class Inference:
             items += [(pair, torch.tensor(right))] * any(right)
         if not items:
             raise NumevalError("no comparison of two numbers gives any of the training labels")
-        lm.tokens_seen += (
-            sum(len(p.tokens) for p, _ in items) * recipe.examples(len(items)) // len(items)
-        )
+        lm.tokens_seen += recipe.tokens([len(p.tokens) for p, _ in items])
         return Trainable(
             model,
             items,

@@ -215,6 +215,8 @@ def audit_benchmark(name: str, folder: Path) -> list[Finding]:
             rows += own
         elif examples[0].equation:
             raise NumevalError("an audit needs labels; `numeval msat check` checks word problems")
+        elif examples[0].answers:
+            raise NumevalError("an audit needs labels; `numeval data survey` describes DROP")
         else:
             splits.append([_Item(example, {}) for example in examples])
     return _audit(splits[0], splits[1], rows)

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..core import NumevalError
 from ..data.downloads import FILES
 from ..data.sources import SOURCES, UNKNOWN, DataSpec
+from ..edigit.config import UNTRAINED
 from ..engine.hub import cached_folder
 from ..engine.specs import ModelSpec
 from .estimates import cost, measured_rate
@@ -48,7 +49,9 @@ def _downloads(
     spec: TrainingSpec | EvaluationSpec, data: Sequence[DataSpec], folder: Path
 ) -> Iterator[str]:
     ref = spec if isinstance(spec, TrainingSpec) else spec.predictor
-    if not isinstance(ref, BaselineRef) and not cached_folder(ref.model):
+    if not (
+        isinstance(ref, BaselineRef) or ref.model.name == UNTRAINED or cached_folder(ref.model)
+    ):
         yield f"model {ref.model.name}"
     for part in [*data, *(training_data(spec) if isinstance(spec, EvaluationSpec) else [])]:
         for file in (FILES[name] for name in SOURCES[part.source].files[part.split]):

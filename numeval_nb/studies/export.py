@@ -13,7 +13,7 @@ from typing import Any
 from ..core import look_up
 from ..data.question_sets import QuestionSet
 from ..data.sources import choose_data
-from ..data.tasks import ALL_TASKS, STUDY_TASKS
+from ..data.tasks import STUDY_TASKS, SYSTEM_TASKS
 from ..data.writing import drafted, save_dataset
 from ..scoring.drop import best_drop_score
 from ..scoring.extract import number_match
@@ -23,7 +23,7 @@ def benchmark_questions(name: str, split: str, folder: Path, rows: int | None) -
     "A split of the data set `name`, such as `controlled-4`."
     data = choose_data(name, split, folder, rows=rows)
     return QuestionSet.of_task(
-        look_up("task", data.task, ALL_TASKS | STUDY_TASKS), data.load(folder)
+        look_up("task", data.task, SYSTEM_TASKS | STUDY_TASKS), data.load(folder)
     )
 
 
@@ -87,7 +87,9 @@ def export(questions: QuestionSet, folder: Path) -> str:
                 "choices": list(questions.labels),
                 "label": questions.labels.index(example.gold),
             }
-        items.append(item | ({"answers": questions.answers[number]} if questions.answers else {}))
+        items.append(
+            item | ({"answers": list(map(list, example.answers))} if example.answers else {})
+        )
     with drafted(folder) as draft:
         save_dataset(items, draft)
         (draft / "numeval_task.py").write_text(_LOADER, encoding="utf-8")

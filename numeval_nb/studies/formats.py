@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core import look_up
+from ..data.writing import inert
 
 # %% ../../nbs/studies/formats.ipynb #3ff14ed1
 @dataclass(frozen=True)
@@ -47,12 +48,10 @@ def _markdown(sheet: Sheet) -> str:
 
 
 def _csv(sheet: Sheet) -> str:
-    def inert(cell: str) -> str:
-        formula = cell.lstrip().startswith(("=", "+", "-", "@"))
-        return "'" + cell if formula and not re.fullmatch(r"[-+]?\d+(\.\d+)?", cell) else cell
-
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows(map(inert, row) for row in sheet.rows)
+    csv.writer(out, lineterminator="\n").writerows(
+        [inert(cell.lstrip()) for cell in row] for row in sheet.rows
+    )
     return out.getvalue().rstrip("\n")
 
 

@@ -14,8 +14,6 @@ from typing import Literal
 from torch import Tensor, nn
 
 from ...core import Example, inputs_of
-from ...data.downloads import FILES
-from ...data.files import read_rows
 from ...data.msat import generate_msat, item_lines
 from ...data.perturbation import Perturber
 from ...data.sources import Standing, choose_data
@@ -68,8 +66,7 @@ class Job:
     def drop(self) -> list[str]:
         "Every distinct question of some DROP dev passages, each after its passage."
         passages: dict[str, list[str]] = {}
-        rows = read_rows(FILES["drop-dev"].verified(self.data), ["context"])
-        for context in dict.fromkeys(row.text("context") for row in rows):
+        for context in dict.fromkeys(row.text("context") for row in drop_dev(self.data)):
             passages.setdefault(context.rpartition("\nQuestion:")[0], []).append(context)
         chosen: list[str] = []
         for questions in random.Random(0).sample(list(passages.values()), len(passages)):

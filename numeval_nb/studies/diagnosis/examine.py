@@ -68,10 +68,10 @@ def _benchmarks(folder: Path, rounds: int) -> Iterator[Question]:
 def _yours(own: QuestionSet) -> Iterator[Question]:
     "Each of a user's questions, and the same with larger numbers where its answer can be known."
     for n, example in enumerate(own.examples):
-        numeric = own.metric == "number" or bool(own.answers and example.gold.isdecimal())
-        spans = () if numeric or not own.answers else tuple(map(tuple, own.answers[n]))
+        numeric = own.metric == "number" or bool(example.answers and example.gold.isdecimal())
+        spans = () if numeric else example.answers
         chance, larger = 100 / len(own.labels) if own.labels else 0, None
-        if numeric and (example.equation or own.answers):
+        if numeric and (example.equation or example.answers):
             with suppress(NumevalError):
                 larger = perturb(example, "FACTOR(100)")
         for name, e in (("as given", example), ("as given FACTOR(100)", larger)):

@@ -100,8 +100,10 @@ class UntrainedBase(EncoderBase):
 
     def _open(self) -> tuple[Any, Any]:
         layers, width = map(int, str(self.spec.revision).split("x"))
-        tokenizer, sizes = _letter_by_letter(), (width, 4 * width, layers, max(1, width // 32))
-        values = dict(zip(_SIZES, sizes, strict=True)) | {"max_position_embeddings": 128}
+        tokenizer, sizes = _letter_by_letter(), (width, 4 * width, layers, max(1, width // 16))
+        values: dict[str, float] = dict(zip(_SIZES, sizes, strict=True))
+        # BERT's own initial scale, 0.02, is for a far wider model.
+        values |= {"max_position_embeddings": 128, "initializer_range": (2 * width) ** -0.5}
         return AutoConfig.for_model("bert", vocab_size=len(tokenizer), **values), tokenizer
 
     def load(self, head: bool = False) -> Any:

@@ -91,7 +91,7 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         for chapter in sorted((copy / "chapters").glob("*.ipynb")):
             execute_chapter(source / "chapters" / chapter.name, chapter, parameters)
             _as_page(chapter, chapter)
-        write_front_page(copy / "_front")
+        write_front_page(copy)
         for notebook in library.rglob("[!.]*.ipynb"):
             if ".ipynb_checkpoints" not in notebook.parts:
                 _as_page(notebook, copy / "library" / notebook.relative_to(library))

@@ -24,7 +24,10 @@ def _claims(store: Store) -> str:
         ]
         return Sheet(_PAPERS[paper], [["Claim", "Verdict", "Points"], *rows])
 
-    return f'<div class="claims">{"".join(sheet(paper).render("html") for paper in _PAPERS)}</div>'
+    mamet, edigit, msat = (sheet(paper).render("html") for paper in _PAPERS)
+    said = "Exact match of each DROP reader, before and after the numbers are multiplied by 100."
+    picture = f'<img src="_static/headline.svg" alt="{said}">'
+    return f'<div class="claims">{mamet}{edigit}{picture}{msat}</div>'
 
 
 def headline_figure(store: Store) -> Any:
@@ -44,11 +47,11 @@ def headline_figure(store: Store) -> Any:
             and (name or cell.setting == "Original")
         ):
             pairs.setdefault(name or cell.system, []).append(cell.value)
-    figure = Figure((7, 1.2 + 0.3 * len(pairs)), layout="constrained")
+    figure = Figure((4.6, 2.6), layout="constrained")
     axes = figure.subplots()
     for y, scores in enumerate(pairs.values()):
         axes.plot(scores, [y] * len(scores), color="#999999", zorder=1)
-        marks = {"as in DROP": ("white", 90), "quantities 100 times as large": ("#0b5394", 28)}
+        marks = {"as in DROP": ("white", 90), "numbers × 100": ("#0b5394", 28)}
         for score, (label, (colour, size)) in zip(scores, marks.items(), strict=False):
             axes.scatter(
                 score,
@@ -63,7 +66,7 @@ def headline_figure(store: Store) -> Any:
     axes.set(
         xlim=(0, None),
         ylim=(len(pairs) - 0.4, -0.6),
-        xlabel="exact match where the answer changes, percent",
+        xlabel="exact match where the answer changes, %",
     )
     axes.spines[["top", "right"]].set_visible(False)
     if pairs:
@@ -71,8 +74,7 @@ def headline_figure(store: Store) -> Any:
     return figure
 
 
-def write_front_page(folder: Path) -> None:
-    "Write `claims.html` and `headline.svg` into `folder`."
-    folder.mkdir(exist_ok=True)
-    (folder / "claims.html").write_text(_claims(Store()), encoding="utf-8")
-    headline_figure(Store()).savefig(folder / "headline.svg")
+def write_front_page(book: Path) -> None:
+    "Write the two files into a copy of the `book`."
+    (book / "_claims.html").write_text(_claims(Store()), encoding="utf-8")
+    headline_figure(Store()).savefig(book / "_static" / "headline.svg")

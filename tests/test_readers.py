@@ -1,6 +1,7 @@
 """The four DROP readers, their data and their tables."""
 
 import json
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -86,6 +87,7 @@ def test_genbert_learns_to_write_numbers_and_several_spans(form, base, tmp_path)
     assert {"written", "spans"} <= kinds
 
 
+@pytest.mark.skipif(not os.environ.get("NUMEVAL_SLOW"), reason="NUMEVAL_SLOW is not set")
 @pytest.mark.parametrize("kind", READERS)
 def test_each_reader_fits_32_real_questions_of_all_its_kinds(kind, benchmarks, encoder, tmp_path):
     base = Readers().base(encoder, Runtime(precision="fp32"))

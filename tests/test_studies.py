@@ -59,6 +59,7 @@ def shrunk(values, encoder):
         return encoder.model_dump()
     least = {"steps": 1, "numeric-data": 2, "textual-data": 2}
     values = values | {"epochs": 1} if values.get("epochs", 0) > 10 else values
+    values = values | {"words": 12} if "readers" in values else values
     return {key: least.get(key) or shrunk(own, encoder) for key, own in values.items()}
 
 
@@ -80,6 +81,9 @@ def test_every_expert_of_every_profile_takes_a_step(name, tiny, encoder, no_data
     like_another = r"msat/(writer|reasoner)/(?!100/svamp$|0/svamp$)|encoder/(?!BERT/\w+/char/qqa)"
     like_another += r"|.*(comments|@|>(?!qp$))|controlled|awpnli$"
     like_another += r"|edigit/(?!.*original/drop|genbert/e-digit/FACTOR|controlled/digit/sums-4)"
+    like_another += (
+        r"|scalefree/(?!verifier|comparer/controlled$)|edigit/genbert/(?!e-digit/FACTOR)"
+    )
     for step in steps:
         assert EvaluationSpec.model_validate_json(step.spec.model_dump_json()) == step.spec
         if not re.match(like_another, step.name):

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -73,6 +74,12 @@ class Label(BaseModel, frozen=True):
     time: str
 
 
+@lru_cache(maxsize=128)  # many cells read one run
+def _parsed(text: str, path: Path) -> list[Scored]:
+    lines = enumerate(text.split("\n")[:-1], 1)
+    return [validated(Scored, line, f"{path}, line {number}") for number, line in lines]
+
+
 def now() -> str:
     "The time, in a form that sorts."
     return datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -112,8 +119,7 @@ class Store:
     def predictions(self, id: str) -> list[Scored]:
         "The scored predictions of a finished evaluation."
         path = self.folder / id / "predictions.jsonl.gz"
-        lines = enumerate(read_text(path).split("\n")[:-1], 1)
-        scored = [validated(Scored, line, f"{path}, line {number}") for number, line in lines]
+        scored = list(_parsed(read_text(path), path))
         if len(scored) != (expected := self.record(id).examples):
             raise NumevalError(f"{path}: damaged (it has {len(scored):,} lines of {expected:,})")
         return scored

@@ -56,7 +56,7 @@ def only_way(reader, example):
     found = [kind for kind, own in ways.items() if own]
     if len(example.answers[0]) > 1:
         whole = found == ["passage"] and len(matches.passage) == len(example.answers[0])
-        return "spans" if whole else None
+        return "spans" if whole and len(set(example.answers[0])) == matches.spans else None
     return found[0] if len(found) == 1 else None
 
 

@@ -30,10 +30,7 @@ def _claims(store: Store) -> str:
     return f'<div class="claims">{mamet}{edigit}{picture}{msat}</div>'
 
 
-def headline_figure(store: Store) -> Any:
-    "Each reader's exact match before and after FACTOR(100), on the questions whose answer changes."
-    from matplotlib.figure import Figure
-
+def _pairs(store: Store) -> dict[str, list[float]]:
     cells = results(select_tables(["edigit-changed"]), store)
     cells += results(select_tables(["scale-free"], "answers that change"), store)[:2]
     pairs: dict[str, list[float]] = {}
@@ -47,7 +44,14 @@ def headline_figure(store: Store) -> Any:
             and (name or cell.setting == "Original")
         ):
             pairs.setdefault(name or cell.system, []).append(cell.value)
-    figure = Figure((4.6, 2.6), layout="constrained")
+    return pairs
+
+
+def headline_figure(store: Store) -> Any:
+    "Each reader's exact match before and after FACTOR(100), on the questions whose answer changes."
+    from matplotlib.figure import Figure
+
+    figure, pairs = Figure((4.6, 2.6), layout="constrained"), _pairs(store)
     axes = figure.subplots()
     for y, scores in enumerate(pairs.values()):
         axes.plot(scores, [y] * len(scores), color="#999999", zorder=1)
@@ -77,4 +81,10 @@ def headline_figure(store: Store) -> Any:
 def write_front_page(book: Path) -> None:
     "Write the two files into a copy of the `book`."
     (book / "_claims.html").write_text(_claims(Store()), encoding="utf-8")
-    headline_figure(Store()).savefig(book / "_static" / "headline.svg")
+    scores = (
+        f"{name}: {' to '.join(f'{score:.1f}' for score in own)}"
+        for name, own in _pairs(Store()).items()
+    )
+    headline_figure(Store()).savefig(
+        book / "_static" / "headline.svg", metadata={"Description": "; ".join(scores), "Date": None}
+    )

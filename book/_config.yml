@@ -10,4 +10,5 @@ sphinx:
   # Keep this mapping last: the build appends the path of a bundled MathJax to it.
   config:
     autodoc_member_order: bysource
+    autodoc_preserve_defaults: true
     html_theme_options: {navbar_persistent: [], use_download_button: false}

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 
 from numeval_nb import System
 from numeval_nb.studies.bench.report import reference_benchmarks
+from numeval_nb.studies.front import write_front_page
 from numeval_nb.studies.store import Store
 from numeval_nb.studies.tables import results, select_tables
 
@@ -130,5 +131,23 @@ def test_the_readme_repeats_the_records(root):
             f"{a.value:.1f}, {b.value:.1f}" for a, b in zip(cells[::2], cells[1::2], strict=True)
         )
         assert f"| {system} | {' | '.join(pairs)} |" in readme
+    readers = results(select_tables(["edigit-readers"]), Store())
+    for cell in (c for c in readers if c.metric == "em" and c.setting == "Original"):
+        assert f"| {cell.system} | **{cell.value:.1f}** |" in readme
+    for cell in results(select_tables(["edigit-drops"]), Store()):
+        if cell.dataset == "DROP FACTOR(100)":
+            row = re.escape(f"| {cell.value:+.1f} | {cell.published:+.1f} |")
+            assert re.search(rf"\| {re.escape(cell.system.split()[0])} \|.*{row}", readme)
     ratios = {f"{row['ratio']:.1f}" for record in reference_benchmarks() for row in record["rows"]}
     assert set() < set(re.findall(r"(\d+\.\d) times", readme)) <= ratios
+
+
+def test_the_readmes_picture_shows_the_records(root, tmp_path):
+    (tmp_path / "_static").mkdir()
+    write_front_page(tmp_path)
+    kept, fresh = (
+        re.findall("<dc:description>(.+)</", (book / "_static" / "headline.svg").read_text("utf-8"))
+        for book in (root / "book", tmp_path)
+    )
+    assert "NumNet+: " in fresh[0]
+    assert kept == fresh, "run `make book`, and copy book/_build/html/_static/headline.svg"

@@ -40,7 +40,13 @@ def missing_runs(evaluations: Iterable[tuple[str, EvaluationSpec]], runner: Runn
                 id for e in spec.experts if e.checkpoint for id in training(e.checkpoint.training)
             )
             runs.setdefault(spec.id, Run(f"score {title}", spec, needs))
-    return list(runs.values())
+    place = {id: n for n, id in enumerate(runs)}
+
+    def turn(run: Run) -> int:
+        own = (run.spec.id,) if isinstance(run.spec, TrainingSpec) else run.needs
+        return max((place[id] for id in own), default=-1)
+
+    return sorted(runs.values(), key=turn)
 
 # %% ../../nbs/studies/schedule.ipynb #47c04cc6
 Launcher = Callable[[Sequence[Run], Runner], Iterator[tuple[Run, str | None]]]

@@ -171,8 +171,8 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
 
 def test_the_reference_records_cover_the_laptop_profile_on_real_data():
     laptop, cells = load_profile("laptop"), [c for t in TABLES.values() for c in t.cells]
+    unscored = "msat/reasoner/100/.*/best-on-test|edigit/genbert/10e-based/drop"  # see the chapters
     for cell, result in zip(cells, results(select_tables(), Store()), strict=True):
-        unscored = re.fullmatch("msat/reasoner/100/.*/best-on-test", cell.needs[0])
-        covered = all(map(laptop.has, cell.needs)) and not unscored  # the chapter says so
+        covered = all(map(laptop.has, cell.needs)) and not re.fullmatch(unscored, cell.needs[0])
         assert (result.status == "measured") == covered, cell
         assert not result.generated

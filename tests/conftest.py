@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -46,6 +47,10 @@ config = {{ loss = "softmax", width = 32 }}
 pretraining = {{ epochs = 5, steps = 1 }}
 tuning.svamp = {{ epochs = 2, steps = 40 }}
 """
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each run collects garbage, which need not search all that the tests imported
 
 
 @pytest.fixture(autouse=True)

@@ -219,6 +219,16 @@ def test_the_paper_profile_is_listed_before_anything_is_there(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.parametrize("dataset", ["numeric-data", "textual-data", "sums-3"])
+def test_an_estimate_counts_generated_rows_without_making_them_all(dataset, tmp_path):
+    from numeval_nb.data.sources import choose_data
+    from numeval_nb.studies import estimates, runner, store
+
+    data = choose_data(dataset, "train", tmp_path, rows=300)
+    count, some = estimates._rows(data, runner.Runner(store.Store(tmp_path), tmp_path))
+    assert count == len(data.load(tmp_path)) == 300 and len(some) == 200
+
+
 def test_a_dry_run_estimates_from_the_work(options, tmp_path, numeval, monkeypatch):
     from numeval_nb.engine.specs import Runtime
     from numeval_nb.studies import estimates

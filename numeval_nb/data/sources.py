@@ -302,6 +302,11 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         "The task that these are examples of."
         return self.file.name if self.file else look_up("data source", self.source, SOURCES).task
 
+    @property
+    def made_to_order(self) -> bool:
+        "Whether just `rows` examples are generated, from no file."
+        return bool(self.rows and not self.file and (self.difficulty or SOURCES[self.source].some))
+
     def _whole(self, folder: Path) -> list[Example]:
         if self.file:
             if checksum_of(examples := self.file.examples()) != self.checksum:

@@ -95,7 +95,7 @@ def _memory(
 
 def _rows(data: DataSpec, runner: Runner) -> tuple[int, list[Example]]:
     "How many examples `data` has, and some of them."
-    if data.rows and not data.operation and (data.difficulty or SOURCES[data.source].some):
+    if data.rows and data.made_to_order and not data.operation:
         return data.rows, runner.examples(data.model_copy(update={"rows": min(data.rows, 200)}))
     return len(runner.examples(data)), runner.examples(data)
 

@@ -86,7 +86,7 @@ def reproduce(
     runs = runs_for(steps, runner)
     for spec in (run.spec for run in runs if isinstance(run.spec, EvaluationSpec)):
         for data in (spec.data, *training_data(spec)):
-            if not data.difficulty:  # generated items have no file to check
+            if not data.made_to_order:  # a faulty file should stop us before any run
                 runner.examples(data)
     if made_up := ", ".join(
         sorted({s.spec.data.task for s in steps if is_generated([s.spec.data])})

@@ -59,6 +59,13 @@ class _Pair:
     def programs(self) -> list[tuple[Source, Source, tuple[str, ...]]]:
         return list(product(self.sources[0], self.sources[1], _BOUNDS))
 
+    def ties(self) -> Tensor:
+        "For each two pointers: 1 if they tie, 2 if neither ties with any in the other sentence, or 0."
+        tied = torch.tensor(
+            [[a.value == b.value for b in self.sources[1]] for a in self.sources[0]]
+        )
+        return tied + 2 * ~(tied.any(1, keepdim=True) | tied.any(0))
+
 
 class Comparer(nn.Module):
     "An encoder that scores every program for a pair of sentences."
@@ -69,6 +76,7 @@ class Comparer(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.bound, self.link = nn.Linear(width, 3), nn.Linear(width, 64)
+            self.tie = nn.Linear(width, 3)
         if start:
             read_weights(self, start / _FILE)
         self.to(base.runtime.device).eval()
@@ -99,10 +107,13 @@ class Comparer(nn.Module):
         )
         links = self.link(a) @ self.link(b).mT / 8
         bounds = self.bound(a)[:, :, None, :, None] + self.bound(b)[:, None, :, None]
-        return [
-            own[: len(pair.places[0]), : len(pair.places[1])].flatten().log_softmax(0)
-            for own, pair in zip(links[..., None, None] + bounds, pairs, strict=True)
-        ]
+        each = zip(links[..., None, None] + bounds, self.tie(b), pairs, strict=True)
+        scores = []
+        for own, worth, pair in each:
+            ties = pair.ties().to(ids.device)
+            own = own[: len(ties), : ties.shape[1]] + worth.T.gather(0, ties)[..., None, None]
+            scores.append(own.flatten().log_softmax(0))
+        return scores
 
     def loss(self, batch: Sequence[tuple[_Pair, Tensor]]) -> Tensor:
         "The mean negative log-likelihood of all the programs that are marked right."

@@ -14,6 +14,7 @@ from .diagnosis.page import body
 from .edigit_views import edigit_record, kinds_sheet
 from .formats import Sheet
 from .report import baselines_of, table_sheet
+from .scalefree_tables import operations_sheet
 from .specs import TrainingSpec
 from .store import Record, Store
 from .tables import results, select_tables
@@ -92,6 +93,11 @@ def _training_row(record: Record) -> list[str]:
     ]
 
 
+def _pointer_row(record: Record) -> list[str]:
+    spec = TrainingSpec.model_validate(record.spec)
+    return [spec.title, f"{len(record.metrics['losses']):,}", str(spec.recipe.batch)]
+
+
 _TRAININGS = {  # each paper's columns, before the minutes
     "mamet": (_training_row, ["Adapter", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank"]),
     "edigit": (
@@ -99,6 +105,7 @@ _TRAININGS = {  # each paper's columns, before the minutes
         ["Reader", "Rows", "With no match", "Truncated", "Examples seen", "Tokens"],
     ),
     "msat": (_solver_row, ["Solver", "Data", "Rows", "Steps", "Batch", "Rate: new / encoder"]),
+    "scalefree": (_pointer_row, ["Expert", "Steps", "Batch"]),
 }
 
 
@@ -155,6 +162,10 @@ class Chapter:
     def answer_kinds(self) -> Sheets:
         "How E-digit's readers answered."
         return self._each(kinds_sheet)
+
+    def operations(self) -> Sheets:
+        "What the solvers' right programs do, for each way of reading numbers."
+        return self._each(operations_sheet)
 
     def verdicts(self, paper: str) -> Sheets:
         "The verdicts on the claims of `paper`."

@@ -138,6 +138,9 @@ def test_the_readme_repeats_the_records(root):
         if cell.dataset == "DROP FACTOR(100)":
             row = re.escape(f"| {cell.value:+.1f} | {cell.published:+.1f} |")
             assert re.search(rf"\| {re.escape(cell.system.split()[0])} \|.*{row}", readme)
+    for row in ("answers that change", "Solver", "digits"):
+        given, *larger = (c.value for c in results(select_tables(["scale-free"], row), Store()))
+        assert all(f"| {given:.1f} | {value:.1f} |\n" in readme for value in larger), row
     ratios = {f"{row['ratio']:.1f}" for record in reference_benchmarks() for row in record["rows"]}
     assert set() < set(re.findall(r"(\d+\.\d) times", readme)) <= ratios
 

@@ -60,7 +60,7 @@ class _Pair:
         return list(product(self.sources[0], self.sources[1], _BOUNDS))
 
     def ties(self) -> Tensor:
-        "For each two pointers: 1 if they tie, 2 if neither ties with any in the other sentence, or 0."
+        "For each two pointers: 1 if they tie, 2 if neither has a tie across sentences, or 0."
         tied = torch.tensor(
             [[a.value == b.value for b in self.sources[1]] for a in self.sources[0]]
         )

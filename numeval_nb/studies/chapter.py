@@ -95,7 +95,8 @@ def _training_row(record: Record) -> list[str]:
 
 def _pointer_row(record: Record) -> list[str]:
     spec = TrainingSpec.model_validate(record.spec)
-    return [spec.title, f"{len(record.metrics['losses']):,}", str(spec.recipe.batch)]
+    steps, minutes = len(record.metrics["losses"]), record.seconds / 60
+    return [spec.title, f"{steps:,}", str(spec.recipe.batch), f"{minutes:.0f}"]
 
 
 _TRAININGS = {  # each paper's columns, before the minutes

@@ -15,6 +15,7 @@ from numeval_nb.mamet.experts import Expert
 from numeval_nb.mamet.prompts import ExpertConfig
 from numeval_nb.scoring.baselines import Majority, TfIdf
 from numeval_nb.studies.profiles import PROFILES, Planner, load_profile
+from numeval_nb.studies.report import table_sheet
 from numeval_nb.studies.reproduce import plan
 from numeval_nb.studies.runner import Runner
 from numeval_nb.studies.single import narrowed
@@ -176,3 +177,9 @@ def test_the_reference_records_cover_the_laptop_profile_on_real_data():
         covered = all(map(laptop.has, cell.needs)) and not re.fullmatch(unscored, cell.needs[0])
         assert (result.status == "measured") == covered, cell
         assert not result.generated
+
+
+def test_a_count_has_no_interval_and_a_row_without_a_setting_no_gap():
+    counts, seeds = (table_sheet(TABLES[n], Store(), None) for n in ("mamet-text", "mamet-awpnli"))
+    assert "190" in counts.rows[-1]
+    assert any(note.startswith("Labels alone, on AWPNLI, is the mean of 3") for note in seeds.notes)

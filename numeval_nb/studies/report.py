@@ -18,6 +18,8 @@ def _measured(cell: Result) -> str:
     if cell.value is None:
         return "not run"
     warning = " on generated data" if cell.generated else ""
+    if cell.metric == "n_examples":  # a count has no interval
+        return f"{cell.value:,.0f}{warning}"
     sign, places = "+" * (cell.p is not None), 2 if cell.metric == "loss" else 1
     ends = (f"{end:{sign}.{places}f}" for end in (cell.low, cell.high))
     return f"{cell.value:{sign}.2f} ({' to '.join(ends)}){warning}"
@@ -47,8 +49,8 @@ def _notes(cells: Sequence[Result]) -> list[str]:
             + f"Scored on: {_listed(part for c in done for part in (c.data or '').split('; '))}."
         )
     notes += [
-        f"{c.system}, {c.setting}, on {c.dataset} is the mean of {c.seeds} seeds, "
-        f"{c.spread:.2f} points from best to worst."
+        f"{', '.join(filter(None, (c.system, c.setting)))}, on {c.dataset}, "
+        f"is the mean of {c.seeds} seeds, {c.spread:.2f} points from best to worst."
         for c in done
         if c.spread is not None and any(other.spread is None for other in done)
     ]

@@ -5,6 +5,7 @@ __all__ = ['Config', 'METHODS', 'Base', 'Method', 'Member', 'shared_kind', 'chec
 
 # %% ../nbs/system.ipynb #2760c65b
 import json
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -256,6 +257,16 @@ class System:
         listed = [texts] if isinstance(texts, str) else texts
         return self._answer({f"input {n}": text for n, text in enumerate(listed, 1)})
 
+    def _named(self, text: str) -> str | None:
+        "The one task of several fields that `text` labels in full, as with `Premise:`."
+        found = [
+            name
+            for name, task in self._tasks.items()
+            if len(task.fields) > 1
+            and all(re.search(rf"(?i)(?<!\S){re.escape(own)} ?:", text) for own in task.fields)
+        ]
+        return found[0] if len(found) == 1 else None
+
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Answer]:
         "Answer examples as `ask` would: neither their task nor their field names are used."
         return self._answer({id: raw_text(fields) for id, fields in inputs.items()})
@@ -270,7 +281,7 @@ class System:
         for id, text in texts.items():
             if not text.strip():
                 raise NumevalError(f"{id}: the input is empty")
-        routes = self._route(texts)
+        routes = {id: self._named(texts[id]) or own for id, own in self._route(texts).items()}
         answers = {id: Answer(id, "unparsable", None, "the router named no task") for id in texts}
         for name, task in self._tasks.items():
             parsed = {id: task.parse(text) for id, text in texts.items() if routes[id] == name}

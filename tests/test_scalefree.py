@@ -144,6 +144,8 @@ def test_a_system_shows_each_program_and_where_its_numbers_came_from(
     compared, read = System.load(system).ask(["\n".join(own.values()) for own in (pair, story)])
     assert (compared.expert, read.expert) == ("qnli", "drop") and read.program
     assert compared.program.startswith(f"N0={find_numerals(pair['premise'])[0].value}.")
+    labelled = f"Premise: {problem} Hypothesis: Less than 5 are left."
+    assert "qnli" in numeval("ask", labelled, "--system", system)[1]
 
     claims = {
         label: {"premise": "A shop had 70 pears and sold 12", "hypothesis": f"{n} are left"}

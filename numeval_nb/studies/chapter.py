@@ -60,7 +60,6 @@ def _solver_row(record: Record) -> list[str]:
         str(recipe["batch"]),
         f"{recipe['rate']:g}"
         + (f" / {recipe['encoder_rate']:g}" if recipe["encoder_rate"] else ""),
-        f"{record.seconds / 60:.0f}",
     ]
 
 
@@ -78,7 +77,6 @@ def _reader_row(record: Record) -> list[str]:
                 record.tokens,
             )
         ),
-        f"{record.seconds / 60:.0f}",
     ]
 
 
@@ -89,14 +87,12 @@ def _training_row(record: Record) -> list[str]:
         record.data,
         f"{record.examples // recipe['epochs']:,}",
         *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate", "rank")),
-        f"{record.seconds / 60:.0f}",
     ]
 
 
 def _pointer_row(record: Record) -> list[str]:
     spec = TrainingSpec.model_validate(record.spec)
-    steps, minutes = len(record.metrics["losses"]), record.seconds / 60
-    return [spec.title, f"{steps:,}", str(spec.recipe.batch), f"{minutes:.0f}"]
+    return [spec.title, f"{len(record.metrics['losses']):,}", str(spec.recipe.batch)]
 
 
 _TRAININGS = {  # each paper's columns, before the minutes
@@ -186,8 +182,8 @@ class Chapter:
                 for r, e in ((record, record.environment) for record in records)
             ]
             row, header = _TRAININGS[paper]
-            rows = [[*header, "Minutes"], *sorted(map(row, records))]
-            return Sheet("Trainings", rows, list(dict.fromkeys(notes)))
+            rows = sorted([*row(record), f"{record.seconds / 60:.0f}"] for record in records)
+            return Sheet("Trainings", [[*header, "Minutes"], *rows], list(dict.fromkeys(notes)))
 
         return self._each(sheet)
 

@@ -4,11 +4,11 @@
 __all__ = ['SCALE_FREE_TABLES', 'operations_sheet']
 
 # %% ../../nbs/studies/scalefree_tables.ipynb #914ed531
-import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from ..numerals.programs import read_program, steps
 from .cells import Cell, Table
 from .formats import Sheet
 from .store import Store
@@ -100,7 +100,7 @@ _OPERATIONS = {"+": "Sum", "-": "Difference", "*": "Product", "/": "Quotient", "
 
 
 def _operation(program: str) -> str:
-    found = re.findall(r"(?<=\w)[-+*/]", program)  # a number's sign follows `=`
+    found = [step.operator for _, own in read_program(program) for step in steps(own)]
     return _OPERATIONS[found[0] if len(found) == 1 else ""]
 
 

@@ -242,7 +242,7 @@ _DIFFERENCES = [
     *_differences(
         "expert less one model",
         ("QP, in sequence", "qp", "qnli-after-qp>qp"),
-        ("QNLI, in sequence", "qnli-original@2", "qnli-after-qp"),
+        ("QNLI, in sequence", "qnli-original", "qnli-after-qp"),
         ("QP, mixed", "qp@1", "mixed@1>qp"),
         ("QNLI, mixed", "qnli-original@1", "mixed@1>qnli"),
     ),

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from .tree import Tree
@@ -61,6 +62,10 @@ def tree_layout(tree: Tree, dtype: torch.dtype, device: torch.device, block: int
     return Layout(additive(visible.to(device), dtype), keys.flatten().to(device))
 
 # %% ../../nbs/engine/attention.ipynb #9e54e62d
+# Not cuDNN's, which builds a plan for each new shape: nearly every tree has one of its own.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
 def _tree_attention(
     module: nn.Module,
     query: Tensor,  # 1 × heads × nodes × width
@@ -93,9 +98,10 @@ def _tree_attention(
         mixed = (weights.flatten(2, 3) @ value).unflatten(2, (-1, rows)).permute(1, 3, 0, 2, 4)
     else:
         key, value = (x.repeat_interleave(heads // shared, 0).transpose(0, 1) for x in (key, value))
-        mixed = F.scaled_dot_product_attention(
-            query.transpose(0, 1), key, value, layout.mask[:, None], dropout, scale=scaling
-        ).transpose(1, 2)
+        with sdpa_kernel(_KERNELS):
+            mixed = F.scaled_dot_product_attention(
+                query.transpose(0, 1), key, value, layout.mask[:, None], dropout, scale=scaling
+            ).transpose(1, 2)
     mixed = mixed.reshape(1, blocks * rows, heads, width)
     return (mixed[:, :nodes] if nodes < blocks * rows else mixed), None
 

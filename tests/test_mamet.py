@@ -19,6 +19,8 @@ from numeval_nb.mamet.prompts import ExpertConfig
 from numeval_nb.numerals.reframing import by_search_and_replace
 from numeval_nb.scoring.baselines import BASELINES
 from numeval_nb.studies.audit import audit_benchmark
+from numeval_nb.studies.store import Store
+from numeval_nb.studies.tables import results, select_tables
 
 
 def test_a_rationale_is_written_at_test_time_and_only_what_follows_it_counts(tiny, monkeypatch):
@@ -86,6 +88,16 @@ def test_our_own_splits_share_no_premise(name, benchmarks):
     train, test = (load(name, split, benchmarks) for split in ("train", "test"))
     assert not {e.group for e in train} & {e.group for e in test}
     assert len(train) == {"controlled": 6000, "awpnli": 190}[name]
+
+
+def test_the_unseen_score_counts_the_test_predictions_whose_premise_is_new(benchmarks):
+    seen = {e.group for e in load("qnli", "train", benchmarks)}
+    new = {e.id for e in load("qnli", "test", benchmarks) if e.group not in seen}
+    whole, unseen = results(select_tables(["mamet-unseen"], "expert"), Store())
+    right = [p.answer == p.gold for p in Store().predictions(whole.runs[0]) if p.id in new]
+    assert unseen.n == len(new) < whole.n
+    assert unseen.value == pytest.approx(100 * sum(right) / len(new), abs=0.01)
+    assert unseen.model == whole.model
 
 
 def test_we_garble_as_the_organisers_did(benchmarks):

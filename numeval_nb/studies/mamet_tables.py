@@ -5,6 +5,7 @@ __all__ = ['MAMET_TABLES']
 
 # %% ../../nbs/studies/mamet_tables.ipynb #dd828390
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from .cells import Cell, Table
@@ -121,6 +122,13 @@ def _ours(name: str, title: str, *rows: tuple[str, ...]) -> Table:
     )
 
 
+def _unseen(system: str, need: str) -> list[Cell]:
+    "One evaluation's score on all rows, and on those that `qnli-unseen` holds."
+    whole = _cell(system, "", "all rows", need)
+    needs = need, "majority:qnli-unseen"
+    return [whole, replace(whole, dataset="unseen premises", needs=needs, among=True)]
+
+
 _DIGITS = {"": "2 or 3 digits", "-4": "4 digits", "-7": "7 digits"}
 _EQUATE = {
     "awpnli-all": "AWPNLI",
@@ -176,10 +184,20 @@ _OURS = [
         ("Clean", "QNLI", "qnli-scientific"),
         ("Garbled", "QNLI", "qnli-garbled"),
     ),
+    Table(
+        "ours",
+        "mamet-unseen",
+        "QNLI on the test rows whose premise, numbers aside, is in no training row",
+        [
+            *_unseen("QNLI expert", "qnli-char"),
+            *_unseen("Shortcut rule", "shortcut:qnli"),
+            *_unseen("TF-IDF", "tfidf:qnli"),
+        ],
+        row="{system}",
+    ),
     _ours(
         "mamet-transfer",
-        "The QNLI expert away from its training sentences",
-        ("QNLI expert", "QNLI, unseen premises", "qnli-char>qnli-unseen"),
+        "The QNLI expert on EQUATE's other sets",
         *(("QNLI expert", title, f"qnli-alone>{data}") for data, title in _EQUATE.items()),
     ),
     _ours(

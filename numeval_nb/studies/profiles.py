@@ -15,7 +15,15 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from ..core import NumevalError, look_up, validated
-from ..data.sources import SPLITS, DataSpec, Standing, choose_data, named_data, task_of
+from numeval_nb.data.sources import (
+    SOURCES,
+    SPLITS,
+    DataSpec,
+    Standing,
+    choose_data,
+    named_data,
+    task_of,
+)
 from ..data.tasks import DROP, MWP, STUDY_TASKS, SYSTEM_TASKS
 from ..data.text import read_text
 from ..engine.specs import ModelSpec, Recipe
@@ -313,7 +321,8 @@ class Planner:
         elif kind == "routed":
             predictor = self.system()
         else:
-            predictor = validated(
-                BaselineRef, {"baseline": kind, "train": self.data(task, "train")}, name
-            )
+            # On a data set with no training rows, a baseline learns from those of its task.
+            own = any(task in s.serves and "train" in s.files for s in SOURCES.values())
+            train = self.data(task if own else task_of(task), "train")
+            predictor = validated(BaselineRef, {"baseline": kind, "train": train}, name)
         return EvaluationSpec(predictor=predictor, data=self.data(task, split))

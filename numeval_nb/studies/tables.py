@@ -159,6 +159,7 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
     if not all(map(all, lines)):
         return replace(blank, reason="the rows that were scored hold no such item")
     records = [store.record(id) for need in cell.needs for id in runs[need]]
+    scored = records[: -len(runs[cell.needs[-1]])] if cell.among else records
     figures: dict[str, Any]
     if cell.metric == "n_examples":  # the size of the training set
         rows = store.record(records[0].parents[-1]).metrics["rows"]
@@ -169,7 +170,7 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
         blank,
         **figures,
         status="measured",
-        model=", ".join(dict.fromkeys(record.model for record in records)),
+        model=", ".join(dict.fromkeys(record.model for record in scored)),
         runs=tuple(record.id for record in records),
         data="; ".join(dict.fromkeys(record.data for record in records)),
         trained_on=tuple(dict.fromkeys(title for record in records for title in record.trained_on)),

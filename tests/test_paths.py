@@ -109,6 +109,11 @@ def test_results_do_not_depend_on_batching(pair, budget):
     assert pair[0].generate(PROMPTS, 5) == [pair[1].generate([p], 5)[0] for p in PROMPTS]
 
 
+def test_long_answers_do_not_depend_on_batching(pair):
+    pair[0].path.budget = 40
+    assert pair[0].generate(PROMPTS, 40) == [pair[1].generate([p], 40)[0] for p in PROMPTS]
+
+
 @pytest.mark.parametrize("runtime", [{"weights": "4-bit"}, {"precision": "bf16"}])
 def test_other_runtimes_give_nearly_the_same_gradients(tiny, device, runtime):
     batch = [Continuation((3, 4, 5, 6), (7, 0)), Continuation((3, 4, 9), (8,))]

@@ -122,7 +122,8 @@ class TunedPath:
         self.budget = 4096 // model.dtype.itemsize if model.device.type == "cpu" else 8192
 
     def batches(self, sequences: Sequence[Tokens], extra: int = 0) -> Iterator[list[int]]:
-        return tree_batches(sequences, self.budget, extra)
+        streams = (self.model.device.type, self.model.dtype) == ("cpu", torch.float32)
+        return tree_batches(sequences, self.budget * (3 if streams and extra > 8 else 1), extra)
 
     def _states(self, tokens: list[int], positions: list[int], layout: Layout) -> Tensor:
         ids, places = torch.tensor([[tokens], [positions]], device=self.model.device)

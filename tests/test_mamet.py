@@ -19,8 +19,12 @@ from numeval_nb.mamet.prompts import ExpertConfig
 from numeval_nb.numerals.reframing import by_search_and_replace
 from numeval_nb.scoring.baselines import BASELINES
 from numeval_nb.studies.audit import audit_benchmark
+from numeval_nb.studies.profiles import load_profile
+from numeval_nb.studies.report import table_sheet
+from numeval_nb.studies.reproduce import reproduce
+from numeval_nb.studies.runner import Runner
 from numeval_nb.studies.store import Store
-from numeval_nb.studies.tables import results, select_tables
+from numeval_nb.studies.tables import TABLES, results, select_tables
 
 
 def test_a_rationale_is_written_at_test_time_and_only_what_follows_it_counts(tiny, monkeypatch):
@@ -128,3 +132,29 @@ def test_the_audit_reads_a_users_files(numeval, tmp_path):
         found["test rows also in training"] == 2 and found["inputs with more than one label"] == 1
     )
     assert found["right by the column code, which gives the label away"] == 29
+
+
+def test_a_costly_mode_is_compared_only_with_an_expert_on_its_rows(tiny_profile, no_data, tmp_path):
+    profile, runner = load_profile(tiny_profile), Runner(Store(tmp_path), no_data)
+    plain = {"config": {"task": "qp"}, "recipe": {}}
+    costly = {"config": {"task": "qp", "rationale": True}, "recipe": {}, "rows": 2}
+    tables = select_tables(["mamet-differences"], "thought less normal QP")
+
+    def difference(**experts):
+        experts = profile.model_dump()["experts"] | {"qp-cot": costly} | experts
+        rows = {"train": {"qp": 4}, "test": {"qp": 2}}
+        reproduce(tables, profile.changed(experts=experts, rows=rows), runner)
+        return results(tables, runner.store)[0]
+
+    assert "different rows" in difference(qp=plain).reason
+    assert difference(qp=plain | {"rows": 2}).status == "measured"
+    assert "different rows" in difference(**{"qp-matched": plain | {"rows": 3}}).reason
+    matched = difference(qp=plain, **{"qp-matched": plain | {"rows": 2}})
+    trainings = [runner.store.record(runner.store.record(id).parents[0]) for id in matched.runs]
+    assert [training.metrics["rows"] for training in trainings] == [2, 2]
+
+
+def test_a_table_shows_training_rows_only_where_they_differ():
+    mixed, even = (table_sheet(TABLES[name], Store()).rows for name in ("mamet-4", "mamet-6"))
+    assert {row[mixed[0].index("Training rows")] for row in mixed[1:]} == {"4,613", "1,500"}
+    assert "Training rows" not in even[0]

@@ -174,7 +174,8 @@ def test_the_reference_records_cover_the_laptop_profile_on_real_data():
     laptop, cells = load_profile("laptop"), [c for t in TABLES.values() for c in t.cells]
     unscored = "msat/reasoner/100/.*/best-on-test|edigit/genbert/10e-based/drop"  # see the chapters
     for cell, result in zip(cells, results(select_tables(), Store()), strict=True):
-        covered = all(map(laptop.has, cell.needs)) and not re.fullmatch(unscored, cell.needs[0])
+        needs = cell.given(laptop.has).needs
+        covered = all(map(laptop.has, needs)) and not re.fullmatch(unscored, needs[0])
         assert (result.status == "measured") == covered, cell
         assert not result.generated
 

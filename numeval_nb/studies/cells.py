@@ -4,8 +4,8 @@
 __all__ = ['Cell', 'Table']
 
 # %% ../../nbs/studies/cells.ipynb #eee1d0b8
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 # %% ../../nbs/studies/cells.ipynb #61cc0e5d
 @dataclass(frozen=True)
@@ -23,6 +23,17 @@ class Cell:
     paired: bool = False  # the first evaluation less the second, item by item
     among: bool = False  # the last evaluation is not scored: it says which items count
     why: str | None = None  # why we have not run it, if the reason is not the budget
+    matched: tuple[str, ...] = ()  # in place of `needs`, where a costly mode has fewer rows
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        "The evaluations whose answers count."
+        return self.needs[:-1] if self.among else self.needs
+
+    def given(self, has: Callable[[str], bool]) -> "Cell":
+        "This cell on its `matched` evaluations, if one `has` them all."
+        usable = self.matched and all(map(has, self.matched))
+        return replace(self, needs=self.matched) if usable else self
 
 
 @dataclass(frozen=True)

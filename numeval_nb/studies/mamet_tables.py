@@ -4,6 +4,7 @@
 __all__ = ['MAMET_TABLES']
 
 # %% ../../nbs/studies/mamet_tables.ipynb #dd828390
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ _TASKS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
 _COLUMNS = {"qp-comments": "QP_Comment", "qp": "QP_Headline", "qnli": "QNLI", "qqa": "QQA"}
 _NOTATIONS = {"original": "Original", "char": "Digit-based", "scientific": "ScientificNotation"}
 _LICENSED = "the comments' text is licensed, and we do not have it"
+_MATCHED = {"qp": "qp-matched", "qp>qnli": "qp-matched>qnli", "qnli-original": "qnli-matched"}
 
 
 def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "accuracy") -> Cell:
@@ -26,6 +28,14 @@ def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "acc
         (need,),
         why=_LICENSED if dataset == "QP_Comment" else None,
     )
+
+
+def _matched(cell: Cell) -> Cell:
+    "`cell`, on the plain experts that have the costly modes' rows, if a profile trains any."
+    # Those share one recipe, so they are compared after their last epoch.
+    last = (re.sub(r"@\d+", "", need) for need in cell.needs)
+    matched = tuple(_MATCHED.get(need, need) for need in last)
+    return cell if matched == cell.needs else replace(cell, matched=matched)
 
 
 def _encoders(models: Sequence[str], datasets: Sequence[str]) -> list[Cell]:
@@ -66,7 +76,7 @@ _QP = [
 _QNLI = [
     _cell("Orca2", "Baseline", "QNLI", "qnli-untuned"),
     *_modes("accuracy"),
-    _cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", "qp>qnli"),
+    _matched(_cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", "qp>qnli")),
     _cell("Orca2", "Baseline Chain-of-Thoughts Tuning on QP", "QNLI", "qp-cot>qnli"),
 ]
 _CHAR = partial(_epochs, "Normal Fine Tuning on char-QNLI", "qnli-char", 3)
@@ -122,6 +132,11 @@ def _ours(name: str, title: str, *rows: tuple[str, ...]) -> Table:
     )
 
 
+def _one_budget(name: str, title: str, *rows: tuple[str, ...]) -> Table:
+    table = _ours(name, title, *rows)
+    return replace(table, cells=list(map(_matched, table.cells)))
+
+
 def _unseen(system: str, need: str) -> list[Cell]:
     "One evaluation's score on all rows, and on those that `qnli-unseen` holds."
     whole = _cell(system, "", "all rows", need)
@@ -166,13 +181,24 @@ _OURS = [
         ("MAMET", "QNLI", "routed:qnli"),
         ("MAMET", "QQA", "routed:qqa"),
     ),
-    _ours(
+    _one_budget(
+        "mamet-rationales",
+        "Chain of thought and normal fine-tuning",
+        ("Normal", "QP", "qp"),
+        ("Chain of thought", "QP", "qp-cot"),
+        ("Normal", "QNLI", "qnli-original"),
+        ("Chain of thought", "QNLI", "qnli-cot"),
+    ),
+    _one_budget(
         "mamet-one-model",
         "One adapter for several tasks",
+        ("An expert for each", "QP", "qp"),
+        ("An expert for each", "QNLI", "qnli-original"),
+        ("QP, then QNLI", "QP", "qnli-after-qp>qp"),
         ("QP, then QNLI", "QNLI", "qnli-after-qp"),
         *(("All tasks mixed", title, f"mixed>{task}") for task, title in _TASKS.items()),
     ),
-    _ours(
+    _one_budget(
         "mamet-leak",
         "QP with a field that gives the answer away",
         ("Masked text alone", "QP", "qp"),
@@ -238,13 +264,17 @@ def _differences(setting: str, *rows: tuple[str, str, str]) -> list[Cell]:
     ]
 
 
+def _matched_differences(setting: str, *rows: tuple[str, str, str]) -> list[Cell]:
+    return list(map(_matched, _differences(setting, *rows)))
+
+
 _DIFFERENCES = [
     *_differences(
         "tuned less untuned",
         ("QP", "qp", "qp-untuned"),
         ("QNLI", "qnli-original@2", "qnli-untuned"),
     ),
-    *_differences(
+    *_matched_differences(
         "chain of thought less normal",
         ("QP", "qp-cot", "qp"),
         ("QNLI", "qnli-cot@2", "qnli-original@2"),
@@ -257,7 +287,7 @@ _DIFFERENCES = [
         "original less scientific",
         *((f"QNLI, epoch {n}", f"qnli-original@{n}", f"qnli-scientific@{n}") for n in (1, 2)),
     ),
-    *_differences(
+    *_matched_differences(
         "expert less one model",
         ("QP, in sequence", "qp", "qnli-after-qp>qp"),
         ("QNLI, in sequence", "qnli-original", "qnli-after-qp"),

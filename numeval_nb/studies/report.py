@@ -92,6 +92,13 @@ def _beside(
     return columns
 
 
+def _training_rows(cells: Sequence[Result]) -> list[str]:
+    "A column that is blank unless experts on one data set were trained on different amounts."
+    amounts = {(c.dataset, c.training_rows) for c in cells if c.training_rows}
+    differ = len(amounts) > len(dict(amounts))
+    return [f"{c.training_rows:,}" if differ and c.training_rows else "" for c in cells]
+
+
 def table_sheet(table: Table, store: Store, profile: str | None = None) -> Sheet:
     "One table: published beside measured, and the baselines on the same rows."
     cells, absent = (
@@ -105,6 +112,7 @@ def table_sheet(table: Table, store: Store, profile: str | None = None) -> Sheet
         "Published": [absent if c.published is None else f"{c.published:.2f}" for c in cells],
         "Measured": list(map(_measured, cells)),
         "n": [f"{cell.n:,}" if cell.n else "" for cell in cells],
+        "Training rows": _training_rows(cells),
         "p": ["" if c.p is None else f"{c.p:.3f}" if c.p >= 0.001 else "<0.001" for c in cells],
     } | _beside(table, cells, store, profile)
     filled = [[name, *column] for name, column in columns.items() if any(column)]

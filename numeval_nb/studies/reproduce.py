@@ -32,7 +32,7 @@ def plan(
     tables: dict[str, Table], profile: Profile, runner: Runner, strict: bool = True
 ) -> list[Step]:
     "The evaluations of `tables` that `profile` covers. Unless `strict`, files may be absent."
-    cells = (cell for table in tables.values() for cell in table.cells)
+    cells = (cell.given(profile.has) for table in tables.values() for cell in table.cells)
     needs = (need for cell in cells if all(map(profile.has, cell.needs)) for need in cell.needs)
     names, first = (
         list(dict.fromkeys(needs)),

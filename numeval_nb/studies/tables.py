@@ -13,6 +13,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from ..core import NumevalError, look_up
+from ..mamet.prompts import ExpertConfig
 from ..scoring.metrics import Estimate, Outcome, estimate
 from ..scoring.paired import mean_of, paired_p
 from .cells import Cell as Cell
@@ -23,7 +24,8 @@ from .marking import outcome
 from .msat_tables import MSAT_TABLES
 from .profiles import PROFILES, Profile, load_profile
 from .scalefree_tables import SCALE_FREE_TABLES
-from .store import Scored, Store
+from .specs import EvaluationSpec
+from .store import Record, Scored, Store
 
 # %% ../../nbs/studies/tables.ipynb #43f0c878
 TABLES = {
@@ -83,6 +85,7 @@ class Result:
     command: str | None = None
     p: float | None = None  # of a paired difference, uncorrected
     spread: float | None = None  # the best seed's accuracy less the worst's
+    training_rows: int | None = None  # of one language-model expert, in all its stages
 
 # %% ../../nbs/studies/tables.ipynb #d0faf693
 def _lines(store: Store, cell: Cell, id: str) -> list[Scored]:
@@ -97,7 +100,7 @@ def _runs(store: Store, cell: Cell, ids: dict[str, list[str]]) -> list[list[list
     items = {line.id for line in _lines(store, cell, ids[cell.needs[-1]][0])}
     return [
         [[line for line in store.predictions(id) if line.id in items] for id in ids[need]]
-        for need in cell.needs[:-1]
+        for need in cell.scored
     ]
 
 
@@ -140,7 +143,7 @@ def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
     pooled = tuple(
         tuple(
             marked(need, line)
-            for need, lines in zip(cell.needs, run, strict=not cell.among)
+            for need, lines in zip(cell.scored, run, strict=True)
             for line in lines
         )
         for run in zip(*runs, strict=False)
@@ -154,12 +157,36 @@ def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
     return asdict(_estimate(pooled, metric)) | {"n": n, "seeds": seeds, "spread": spread}
 
 
+_UNMATCHED = (
+    "the two were trained on different rows. Give the profile's qp-matched and qnli-matched "
+    "experts the rows of its costly modes, and reproduce mamet-differences"
+)
+
+
+def _same_rows(records: Sequence[Record]) -> bool:
+    "Whether all that were trained on a data set had the same sample of it."
+    specs = (EvaluationSpec.model_validate(record.spec) for record in records)
+    samples = {(d.source, d.rows) for spec in specs for t in spec.trainings for d in t.data}
+    return len(samples) == len(dict(samples))
+
+
+def _training_rows(store: Store, record: Record) -> int | None:
+    experts = EvaluationSpec.model_validate(record.spec).experts
+    alone = [type(expert.config) for expert in experts] == [ExpertConfig]
+    if not (alone and record.parents and all(map(store.has, record.parents))):
+        return None
+    trainings = map(store.record, record.parents)
+    return sum(t.metrics.get("rows") or t.examples // t.spec["recipe"]["epochs"] for t in trainings)
+
+
 def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]]) -> Result:
     lines = _runs(store, cell, runs)
     if not all(map(all, lines)):
         return replace(blank, reason="the rows that were scored hold no such item")
     records = [store.record(id) for need in cell.needs for id in runs[need]]
-    scored = records[: -len(runs[cell.needs[-1]])] if cell.among else records
+    scored = records[: sum(len(runs[need]) for need in cell.scored)]
+    if cell.matched and not _same_rows(records):
+        return replace(blank, reason=_UNMATCHED)
     figures: dict[str, Any]
     if cell.metric == "n_examples":  # the size of the training set
         rows = store.record(records[0].parents[-1]).metrics["rows"]
@@ -176,11 +203,12 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
         trained_on=tuple(dict.fromkeys(title for record in records for title in record.trained_on)),
         generated=any(record.generated for record in records),
         records="reference" if store.is_reference else "yours",
+        training_rows=_training_rows(store, records[0]) if len(cell.scored) == 1 else None,
     )
 
 
 def _not_run(blank: Result, cell: Cell, table: str, profiles: dict[str, Profile]) -> Result:
-    able = [name for name, profile in profiles.items() if all(map(profile.has, cell.needs))]
+    able = [name for name, p in profiles.items() if all(map(p.has, cell.given(p.has).needs))]
     profile, reason = able[0], "there is no record of it"
     if blank.profile in able:
         profile = blank.profile
@@ -199,8 +227,9 @@ def results(tables: dict[str, Table], store: Store, profile: str | None = None) 
         for cell in table.cells:
             key = table.paper, table.table, cell.system, cell.setting, cell.dataset, cell.metric
             blank = Result(*key, _published().get(key), "not run", profile=profile)
-            if all(need in runs for need in cell.needs):
-                cells.append(_measured(blank, cell, store, runs))
+            own = cell.given(runs.__contains__)
+            if all(need in runs for need in own.needs):
+                cells.append(_measured(blank, own, store, runs))
             else:
                 cells.append(_not_run(blank, cell, name, profiles))
     return cells

@@ -186,7 +186,8 @@ def _verdict(paper: str, claim: _Claim, store: Store, profile: str | None) -> Ve
     word, clear = _judge(cells, spread or 0, claim.margin, claim.kind)
     if word == "not tested":
         commands = (f"To test it: {cell.command}" for cell in cells if cell.command)
-        return Verdict(paper, claim.text, word, next(commands, "No item was scored."))
+        reasons = (f"Not run: {cell.reason}." for cell in cells if cell.reason)
+        return Verdict(paper, claim.text, word, [*commands, *reasons, "No item was scored."][0])
     gains = (
         f"{c.dataset} {c.value:+.2f}{' (clear)' * own}" for c, own in zip(cells, clear, strict=True)
     )

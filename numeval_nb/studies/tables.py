@@ -171,9 +171,10 @@ def _same_rows(records: Sequence[Record]) -> bool:
 
 
 def _training_rows(store: Store, record: Record) -> int | None:
+    if not (record.parents and all(map(store.has, record.parents))):
+        return None
     experts = EvaluationSpec.model_validate(record.spec).experts
-    alone = [type(expert.config) for expert in experts] == [ExpertConfig]
-    if not (alone and record.parents and all(map(store.has, record.parents))):
+    if [type(expert.config) for expert in experts] != [ExpertConfig]:
         return None
     trainings = map(store.record, record.parents)
     return sum(t.metrics.get("rows") or t.examples // t.spec["recipe"]["epochs"] for t in trainings)

@@ -71,15 +71,16 @@ class EncoderBase:
         "The context in which to call the encoder."
         return torch.autocast(self.runtime.device, torch.bfloat16, self.runtime.precision == "bf16")
 
-    def tokenize(self, prompts: Sequence[Prompt]) -> Iterator[Any]:
-        "Each text's tokens, with their offsets. A text that is too long is an error."
+    def tokenize(self, prompts: Sequence[Prompt], checked: bool = True) -> Iterator[Any]:
+        "Each text's tokens, with their offsets. If `checked`, one that is too long is an error."
         for first in range(0, len(prompts), 256):
             chunk = prompts[first : first + 256]
             encoded = self.tokenizer(
                 [p.text for p in chunk], verbose=False, split_special_tokens=True
             )
             for prompt, tokens in zip(chunk, encoded.encodings, strict=True):
-                self.check_length(prompt.id, len(tokens))
+                if checked:
+                    self.check_length(prompt.id, len(tokens))
                 yield tokens
 
     def check_length(self, id: str, tokens: int) -> None:

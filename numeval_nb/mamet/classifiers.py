@@ -17,8 +17,7 @@ from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.tokens import Prompt
 from ..engine.training import Trainable
 from ..engine.tree import Tokens, padded_batches
-from .prompts import ClassifierConfig
-from ..numerals.forms import encode
+from .prompts import ClassifierConfig, in_form
 
 # %% ../../nbs/mamet/classifiers.ipynb #980afd1a
 _FILE = "classifier.safetensors"
@@ -30,6 +29,7 @@ class Classifier(nn.Module):
 
     def __init__(self, base: EncoderBase, config: ClassifierConfig, seed: int = 0) -> None:
         super().__init__()
+        self._config = config
         self.base, self.form, self.task, self.encoder = (
             base,
             config.form,
@@ -53,14 +53,16 @@ class Classifier(nn.Module):
         "Each item's fields, with the separator token between them."
         fields = self.task.fields
         texts = [
-            Prompt(id, encode(own[name], self.form))
+            Prompt(id, in_form(self._config, own[name]))
             for id, own in inputs.items()
             for name in fields
         ]
-        encoded, items = self.base.tokenize(texts), []
+        encoded, items = self.base.tokenize(texts, checked=False), []
         for id in inputs:
             first, *rest = (next(encoded).ids for _ in fields)
-            items.append((*first, *(token for ids in rest for token in ids[1:])))
+            end = (first.pop(), *(token for ids in rest for token in ids[1:]))
+            room = max(self.base.limit - len(end), 1) if self._config.reframe else None
+            items.append((*first[:room], *end))
             self.base.check_length(id, len(items[-1]))
         return items
 

@@ -70,6 +70,7 @@ class ClassifierConfig(BaseModel, frozen=True, extra="forbid"):
     kind: Literal["classifier"]
     task: str
     form: str = "original"
+    reframe: Literal["garbled"] | None = Field(default=None, exclude_if=lambda own: not own)
 
     routes: ClassVar[tuple[str, ...]] = ()
 
@@ -91,7 +92,7 @@ def reframed(config: ExpertConfig, inputs: Inputs) -> dict[str, str]:
     )
 
 
-def in_form(config: ExpertConfig, text: str) -> str:
+def in_form(config: ExpertConfig | ClassifierConfig, text: str) -> str:
     "`text` in the expert's surface form, or as the organisers' scientific column would have it."
     return (
         by_search_and_replace(text, "sci_10e")

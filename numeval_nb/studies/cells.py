@@ -35,6 +35,10 @@ class Cell:
         usable = self.matched and all(map(has, self.matched))
         return replace(self, needs=self.matched) if usable else self
 
+    def covered(self, has: Callable[[str], bool]) -> bool:
+        "Whether one `has` all the evaluations that this cell takes."
+        return all(map(has, self.given(has).needs))
+
 
 @dataclass(frozen=True)
 class Table:

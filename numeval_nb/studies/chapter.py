@@ -85,7 +85,7 @@ def _training_row(record: Record) -> list[str]:
     return [
         TrainingSpec.model_validate(record.spec).title,
         record.data,
-        f"{record.examples // recipe['epochs']:,}",
+        f"{record.rows:,}",
         *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate", "rank")),
     ]
 

@@ -44,12 +44,13 @@ class EncodersEntry(BaseModel, frozen=True, extra="forbid"):
         "The spec of the evaluation called `name`. `data` gives a data set's split."
         _, model, way, form, dataset = name.split("/")
         test = data(dataset, "test")
+        written: dict[str, Any] = {"reframe" if form == "garbled" else "form": form}
 
         def after(dataset: str, parent: ExpertRef | None = None) -> ExpertRef:
             task = task_of(dataset)
             training = TrainingSpec(
                 model=self.models[model].pinned(),
-                config=ClassifierConfig(kind="classifier", task=task, form=form),
+                config=ClassifierConfig(kind="classifier", task=task, **written),
                 recipe=Recipe.model_validate(
                     self.recipe | self.recipes.get(task, {}) | {"seed": seed}
                 ),

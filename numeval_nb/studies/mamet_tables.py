@@ -16,7 +16,12 @@ _TASKS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
 _COLUMNS = {"qp-comments": "QP_Comment", "qp": "QP_Headline", "qnli": "QNLI", "qqa": "QQA"}
 _NOTATIONS = {"original": "Original", "char": "Digit-based", "scientific": "ScientificNotation"}
 _LICENSED = "the comments' text is licensed, and we do not have it"
-_MATCHED = {"qp": "qp-matched", "qp>qnli": "qp-matched>qnli", "qnli-original": "qnli-matched"}
+_MATCHED = {
+    "qp": "qp-matched",
+    "qnli-original": "qnli-matched",
+    "qnli-char": "qnli-char-matched",
+    "qnli-scientific": "qnli-scientific-matched",
+}
 
 
 def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "accuracy") -> Cell:
@@ -30,11 +35,11 @@ def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "acc
     )
 
 
-def _matched(cell: Cell) -> Cell:
-    "`cell`, on the plain experts that have the costly modes' rows, if a profile trains any."
+def _matched(cell: Cell, by_epoch: bool = False) -> Cell:
+    "`cell`, on the experts that have the costly modes' rows, if a profile trains any."
     # Those share one recipe, so they are compared after their last epoch.
-    last = (re.sub(r"@\d+", "", need) for need in cell.needs)
-    matched = tuple(_MATCHED.get(need, need) for need in last)
+    needs = (need if by_epoch else re.sub(r"@\d+", "", need) for need in cell.needs)
+    matched = tuple(re.sub(r"^[^@>]+", lambda m: _MATCHED.get(m[0], m[0]), need) for need in needs)
     return cell if matched == cell.needs else replace(cell, matched=matched)
 
 
@@ -55,6 +60,11 @@ def _epochs(called: str, expert: str, epochs: int, *metrics: str) -> list[Cell]:
         for n in range(1, epochs + 1)
         for m in metrics
     ]
+
+
+def _reframed(called: str, expert: str, epochs: int, *metrics: str) -> list[Cell]:
+    cells = _epochs(f"Normal Fine Tuning on {called}", expert, epochs, *metrics)
+    return [_matched(cell, by_epoch=True) for cell in cells]
 
 
 def _modes(*metrics: str) -> list[Cell]:
@@ -79,7 +89,7 @@ _QNLI = [
     _matched(_cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", "qp>qnli")),
     _cell("Orca2", "Baseline Chain-of-Thoughts Tuning on QP", "QNLI", "qp-cot>qnli"),
 ]
-_CHAR = partial(_epochs, "Normal Fine Tuning on char-QNLI", "qnli-char", 3)
+_CHAR = partial(_reframed, "char-QNLI", "qnli-char", 3)
 _ROUTED = [
     Cell(
         "Orca2 router",
@@ -113,8 +123,7 @@ _PUBLISHED = [
     _table(
         "5",
         "MAMET Table 5: QNLI with reframed numbers",
-        _epochs("Normal Fine Tuning on statement-sci-10e", "qnli-scientific", 2, "accuracy")
-        + _CHAR("accuracy"),
+        _reframed("statement-sci-10e", "qnli-scientific", 2, "accuracy") + _CHAR("accuracy"),
     ),
     _table("6", "MAMET Table 6: F1 and recall on char input", _CHAR("accuracy", "f1", "recall")),
     _table(
@@ -144,6 +153,7 @@ def _unseen(system: str, need: str) -> list[Cell]:
     return [whole, replace(whole, dataset="unseen premises", needs=needs, among=True)]
 
 
+_MINILM = "encoder/MiniLM/plain/{}/qnli"
 _DIGITS = {"": "2 or 3 digits", "-4": "4 digits", "-7": "7 digits"}
 _EQUATE = {
     "awpnli-all": "AWPNLI",
@@ -204,11 +214,13 @@ _OURS = [
         ("Masked text alone", "QP", "qp"),
         ("With the unmasked text", "QP", "qp-leak"),
     ),
-    _ours(
+    _one_budget(
         "mamet-notation",
         "Scientific notation, clean and as the organisers garbled it",
         ("Clean", "QNLI", "qnli-scientific"),
         ("Garbled", "QNLI", "qnli-garbled"),
+        ("MiniLM, clean", "QNLI", _MINILM.format("scientific")),
+        ("MiniLM, garbled", "QNLI", _MINILM.format("garbled")),
     ),
     Table(
         "ours",
@@ -233,7 +245,7 @@ _OURS = [
         ("With templated rationales", "AWPNLI", "awpnli-cot"),
         ("Decimals scaled to integers", "AWPNLI", "awpnli-integers"),
     ),
-    _ours(
+    _one_budget(
         "controlled-stress",
         "The Stress Test, and the same sentences with the label decided by the values",
         *(
@@ -284,8 +296,15 @@ _DIFFERENCES = [
         *((f"QNLI, epoch {n}", f"qnli-char@{n}", f"qnli-original@{n}") for n in (1, 2)),
     ),
     *_differences(
-        "original less scientific",
-        *((f"QNLI, epoch {n}", f"qnli-original@{n}", f"qnli-scientific@{n}") for n in (1, 2)),
+        "original less scientific", ("QNLI, epoch 1", "qnli-original@1", "qnli-scientific@1")
+    ),
+    *_matched_differences(
+        "original less scientific", ("QNLI, epoch 2", "qnli-original@2", "qnli-scientific@2")
+    ),
+    *_matched_differences(
+        "clean less garbled",
+        ("QNLI", "qnli-scientific", "qnli-garbled"),
+        ("QNLI, MiniLM", _MINILM.format("scientific"), _MINILM.format("garbled")),
     ),
     *_matched_differences(
         "expert less one model",

@@ -40,12 +40,14 @@ def _notes(cells: Sequence[Result]) -> list[str]:
             "nats" if c.metric == "loss" else "percent" if c.p is None else "points" for c in done
         )
         learnt = _listed(title for cell in done for title in cell.trained_on or ())
+        rows = {cell.training_rows for cell in done if cell.training_rows}
         notes.append(
             f"Measured: {unit.replace('; ', ' or ')}, with a 95% interval, "
             f"from {whose} of the {done[0].profile} profile "
             f"({' or '.join(map(str, counts))} seed{'s' * (counts[-1] > 1)}). "
             f"Model: {_listed(cell.model for cell in done)}. "
             + (f"Trained on: {learnt}. " if learnt else "")
+            + (f"Each adapter had {min(rows):,} training rows. " if len(rows) == 1 else "")
             + f"Scored on: {_listed(part for c in done for part in (c.data or '').split('; '))}."
         )
     notes += [

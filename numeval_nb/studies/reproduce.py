@@ -32,8 +32,8 @@ def plan(
     tables: dict[str, Table], profile: Profile, runner: Runner, strict: bool = True
 ) -> list[Step]:
     "The evaluations of `tables` that `profile` covers. Unless `strict`, files may be absent."
-    cells = (cell.given(profile.has) for table in tables.values() for cell in table.cells)
-    needs = (need for cell in cells if all(map(profile.has, cell.needs)) for need in cell.needs)
+    cells = (cell for table in tables.values() for cell in table.cells if cell.covered(profile.has))
+    needs = (need for cell in cells for need in cell.given(profile.has).needs)
     names, first = (
         list(dict.fromkeys(needs)),
         Planner(profile, runner.folder, strict=strict),

@@ -102,12 +102,10 @@ class TrainingSpec(_Spec, frozen=True):
         if isinstance(config, ReaderConfig):
             return f"{config.title} on {' and '.join(data.source for data in self.data)}"
         after = f", after {self.parent.training.config.task}" if self.parent else ""
+        taught = f"{config.task} on {config.reframe or config.form} input"
         if not isinstance(config, ExpertConfig):
-            return (
-                f"{self.model.name.split('/')[-1]} for {config.task} on {config.form} input{after}"
-            )
-        reasoned = ", with rationales" * config.rationale
-        return f"{config.task} on {config.reframe or config.form} input{reasoned}{after}"
+            return f"{self.model.name.split('/')[-1]} for {taught}{after}"
+        return f"{taught}{', with rationales' * config.rationale}{after}"
 
 
 class Checkpoint(BaseModel, frozen=True, extra="forbid"):

@@ -46,6 +46,11 @@ class Record(BaseModel, frozen=True):
     tokens: int
     metrics: dict[str, Any]
 
+    @property
+    def rows(self) -> int:
+        "How many rows a training was given."
+        return int(self.metrics.get("rows") or self.examples // self.spec["recipe"]["epochs"])
+
 
 class Scored(BaseModel, frozen=True):
     "A line of `predictions.jsonl.gz`. It holds no benchmark text."

@@ -157,12 +157,6 @@ def _figures(cell: Cell, runs: list[list[list[Scored]]]) -> dict[str, Any]:
     return asdict(_estimate(pooled, metric)) | {"n": n, "seeds": seeds, "spread": spread}
 
 
-_UNMATCHED = (
-    "the two were trained on different rows. Give the profile's qp-matched and qnli-matched "
-    "experts the rows of its costly modes, and reproduce mamet-differences"
-)
-
-
 def _same_rows(records: Sequence[Record]) -> bool:
     "Whether all that were trained on a data set had the same sample of it."
     specs = (EvaluationSpec.model_validate(record.spec) for record in records)
@@ -176,8 +170,7 @@ def _training_rows(store: Store, record: Record) -> int | None:
     experts = EvaluationSpec.model_validate(record.spec).experts
     if [type(expert.config) for expert in experts] != [ExpertConfig]:
         return None
-    trainings = map(store.record, record.parents)
-    return sum(t.metrics.get("rows") or t.examples // t.spec["recipe"]["epochs"] for t in trainings)
+    return sum(store.record(id).rows for id in record.parents)
 
 
 def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]]) -> Result:
@@ -187,10 +180,12 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
     records = [store.record(id) for need in cell.needs for id in runs[need]]
     scored = records[: sum(len(runs[need]) for need in cell.scored)]
     if cell.matched and not _same_rows(records):
-        return replace(blank, reason=_UNMATCHED)
+        experts = " and ".join(cell.matched)
+        reason = f"the two were trained on different rows. Give {experts} the same `rows`"
+        return replace(blank, reason=reason)
     figures: dict[str, Any]
     if cell.metric == "n_examples":  # the size of the training set
-        rows = store.record(records[0].parents[-1]).metrics["rows"]
+        rows = store.record(records[0].parents[-1]).rows
         figures = asdict(Estimate(rows, rows, rows, rows)) | {"seeds": len(records)}
     else:
         figures = _figures(cell, lines)
@@ -209,7 +204,7 @@ def _measured(blank: Result, cell: Cell, store: Store, runs: dict[str, list[str]
 
 
 def _not_run(blank: Result, cell: Cell, table: str, profiles: dict[str, Profile]) -> Result:
-    able = [name for name, p in profiles.items() if all(map(p.has, cell.given(p.has).needs))]
+    able = [name for name, p in profiles.items() if cell.covered(p.has)]
     profile, reason = able[0], "there is no record of it"
     if blank.profile in able:
         profile = blank.profile
@@ -228,9 +223,8 @@ def results(tables: dict[str, Table], store: Store, profile: str | None = None) 
         for cell in table.cells:
             key = table.paper, table.table, cell.system, cell.setting, cell.dataset, cell.metric
             blank = Result(*key, _published().get(key), "not run", profile=profile)
-            own = cell.given(runs.__contains__)
-            if all(need in runs for need in own.needs):
-                cells.append(_measured(blank, own, store, runs))
+            if cell.covered(runs.__contains__):
+                cells.append(_measured(blank, cell.given(runs.__contains__), store, runs))
             else:
                 cells.append(_not_run(blank, cell, name, profiles))
     return cells

@@ -88,7 +88,7 @@ _CLAIMS = {
         ),
         _mamet(
             "Scientific input hurts",
-            "less scientific",
+            "less scientific QNLI, epoch 2",
             "A large model may know the notation already.",
         ),
         _mamet(

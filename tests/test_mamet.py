@@ -6,16 +6,18 @@ from dataclasses import replace
 import pytest
 import torch
 
-from numeval_nb.core import inputs_of
+from numeval_nb.core import NumevalError, inputs_of
 from numeval_nb.data.downloads import FILES
 from numeval_nb.data.files import read_rows
 from numeval_nb.data.generated import generate
 from numeval_nb.data.sources import SPLITS, choose_data
+from numeval_nb.engine.encoders import EncoderBase
 from numeval_nb.engine.model import LocalModel
 from numeval_nb.engine.specs import Recipe
 from numeval_nb.engine.training import train
+from numeval_nb.mamet.classifiers import Classifier
 from numeval_nb.mamet.experts import Expert, Qlora
-from numeval_nb.mamet.prompts import ExpertConfig
+from numeval_nb.mamet.prompts import ClassifierConfig, ExpertConfig
 from numeval_nb.numerals.reframing import by_search_and_replace
 from numeval_nb.scoring.baselines import BASELINES
 from numeval_nb.studies.audit import audit_benchmark
@@ -112,6 +114,27 @@ def test_we_garble_as_the_organisers_did(benchmarks):
     assert len(rows) == 970
 
 
+def test_an_encoder_reads_garbled_input_and_cuts_only_that(encoder):
+    base = EncoderBase(encoder)
+    plain, garbled = (
+        Classifier(base, ClassifierConfig(kind="classifier", task="qnli", reframe=reframe))
+        for reframe in (None, "garbled")
+    )
+
+    def tokens(model, *texts):
+        return model.tokens({"row": dict(zip(model.task.fields, texts, strict=True))})[0]
+
+    text, long = "Tim has 1 hat and 10 caps", "hat " * base.limit
+    assert tokens(garbled, text, "hat") == tokens(
+        plain, by_search_and_replace(text, "sci_10e"), "hat"
+    )
+    cut, end = tokens(garbled, long, "caps"), tokens(plain, "", "caps")[1:]
+    assert len(cut) == base.limit and cut[-len(end) :] == end
+    for model, texts in [(plain, (long, "caps")), (garbled, ("caps", long))]:
+        with pytest.raises(NumevalError, match="row: the input is too long"):
+            tokens(model, *texts)
+
+
 def test_the_audit_finds_the_stress_tests_faults(benchmarks):
     flagged = " ".join(f.check for f in audit_benchmark("qnli", benchmarks) if f.flagged)
     for fault in ("numbers aside", "'more than'", "statement1_sci_10e is garbled"):
@@ -158,3 +181,17 @@ def test_a_table_shows_training_rows_only_where_they_differ():
     mixed, even = (table_sheet(TABLES[name], Store()).rows for name in ("mamet-4", "mamet-6"))
     assert {row[mixed[0].index("Training rows")] for row in mixed[1:]} == {"4,613", "1,500"}
     assert "Training rows" not in even[0]
+
+
+def test_a_table_on_one_budget_states_it():
+    assert "had 1,500 training rows" in table_sheet(TABLES["mamet-6"], Store()).render()
+    assert "Each adapter" not in table_sheet(TABLES["mamet-4"], Store()).render()
+
+
+def test_notations_are_tabled_epoch_by_epoch_on_the_rows_that_a_profile_has():
+    def needs(profile):
+        return [c.given(load_profile(profile).has).needs[0] for c in TABLES["mamet-5"].cells]
+
+    epochs = [("scientific", 1), ("scientific", 2), ("char", 1), ("char", 2), ("char", 3)]
+    assert needs("paper") == [f"qnli-{form}@{n}" for form, n in epochs]
+    assert needs("laptop") == [f"qnli-{form}-matched@{n}" for form, n in epochs]

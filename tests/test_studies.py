@@ -107,9 +107,8 @@ def test_tables_come_from_the_records(trained):
     assert routed.value == pytest.approx(100 * sum(x.answer == x.gold for x in lines) / 40)
     assert routed.value > 80 and routed.published == 96.13
     third = cells["Orca2", "Normal Fine Tuning on char-QNLI 3 epoch", "QNLI", "f1"]
-    assert (
-        third.status == "not run" and third.command == "numeval reproduce mamet-6 --profile paper"
-    )
+    assert third.status == "not run"
+    assert third.command == "numeval reproduce mamet-6 --profile laptop"
 
 
 @pytest.fixture

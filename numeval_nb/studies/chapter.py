@@ -86,7 +86,8 @@ def _training_row(record: Record) -> list[str]:
         TrainingSpec.model_validate(record.spec).title,
         record.data,
         f"{record.rows:,}",
-        *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate", "rank")),
+        *(f"{recipe[name]:g}" for name in ("epochs", "batch", "rate")),
+        "all weights" if record.spec["config"]["kind"] == "classifier" else str(recipe["rank"]),
     ]
 
 
@@ -96,7 +97,7 @@ def _pointer_row(record: Record) -> list[str]:
 
 
 _TRAININGS = {  # each paper's columns, before the minutes
-    "mamet": (_training_row, ["Adapter", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank"]),
+    "mamet": (_training_row, ["Trained", "Data", "Rows", "Epochs", "Batch", "Rate", "Rank"]),
     "edigit": (
         _reader_row,
         ["Reader", "Rows", "With no match", "Truncated", "Examples seen", "Tokens"],

@@ -180,10 +180,10 @@ def test_a_costly_mode_is_compared_only_with_an_expert_on_its_rows(tiny_profile,
 
 def test_a_table_shows_training_rows_only_where_they_differ():
     mixed, even = (
-        table_sheet(TABLES[name], reading_of(Store())).rows for name in ("mamet-4", "mamet-6")
+        table_sheet(TABLES[name], reading_of(Store())).grid for name in ("mamet-4", "mamet-6")
     )
-    assert {row[mixed[0].index("Training rows")] for row in mixed[1:]} == {"4,613", "1,500"}
-    assert "Training rows" not in even[0]
+    assert {row.remark for row in mixed.rows} == {"4,613 training rows", "1,500 training rows"}
+    assert {row.remark for row in even.rows} == {""}
 
 
 def test_a_table_on_one_budget_states_it():

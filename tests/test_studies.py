@@ -150,7 +150,8 @@ def test_a_count_has_no_interval_and_a_row_shows_its_seeds():
         table_sheet(TABLES[n], reading_of(Store())) for n in ("mamet-text", "mamet-awpnli")
     )
     assert "190" in counts.rows[-1]
-    assert [row[seeds.rows[0].index("Seeds")] for row in seeds.rows[1:]] == ["3", "1", "1"]
+    assert [row.lines["measured"][0].remark for row in seeds.grid.rows] == ["3 seeds", "", ""]
+    assert "1 seed unless a cell says otherwise" in seeds.render()
 
 
 def rounded(figures):

@@ -15,6 +15,7 @@ from .registry import STUDIES
 from .study import Study
 from ..tables.cells import Cell, Table
 from ..tables.claims import check_table
+from ..tables.rendering import place_of
 from ..tables.results import Catalogue, Reading, Result
 from ..tables.verdicts import Verdict, judge
 
@@ -32,7 +33,9 @@ def with_row(table: Table, row: str | None) -> Table:
     "`table` with only the rows that hold the text `row`."
 
     def wanted(cell: Cell) -> bool:
-        return (row or "").lower() in f"{cell.system} {cell.setting} {cell.dataset}".lower()
+        labels, column = place_of(cell, table.layout)
+        names = f"{cell.system} {cell.setting} {cell.dataset}", *labels, column
+        return any((row or "").lower() in name.lower() for name in names)
 
     return replace(table, cells=list(filter(wanted, table.cells)))
 

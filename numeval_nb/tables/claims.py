@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
-from .cells import Cell, Table
+from .cells import Cell, Layout, Table
 
 # %% ../../nbs/tables/claims.ipynb #02936628
 @dataclass(frozen=True)
@@ -88,6 +88,11 @@ class Claim:
         return [self.table.cell(*key) for key in self.keys]
 
 
+def _check_label(cell: Cell) -> str:
+    is_one_side = " minus " in cell.setting and not cell.paired
+    return "{system}" if is_one_side else "{system}, {setting}"
+
+
 def check_table(paper: str, claims: Sequence[Claim]) -> Table:
     "The figures behind the checks of `claims`."
     cells: list[Cell] = []
@@ -97,6 +102,5 @@ def check_table(paper: str, claims: Sequence[Claim]) -> Table:
         for gate in claim.gates:
             cells += [replace(cell, system=gate.what) for cell in gate.cells]
     title = "Checks behind the verdicts"
-    return Table(
-        "ours", f"{paper}-checks", title, list(dict.fromkeys(cells)), row="{system}, {setting}"
-    )
+    layout = Layout({"Check": _check_label, "Data": "{dataset}"}, "Figure")
+    return Table("ours", f"{paper}-checks", title, list(dict.fromkeys(cells)), layout=layout)

@@ -9,7 +9,7 @@ from functools import partial
 
 from ...models.edigit.config import READERS
 from .survey import OPERATIONS
-from ...tables.cells import Cell, Table
+from ...tables.cells import Cell, Layout, Table
 
 # %% ../../../nbs/studies/edigit/tables.ipynb #7b5cac9b
 FORMS = {
@@ -67,7 +67,24 @@ def _loss(kind: str, operation: str) -> Cell:
     return _among(cell, kind, "original", operation)
 
 
-_ours = partial(Table, "ours", row="{measured}, {setting}")
+def _operation(cell: Cell) -> str:
+    return cell.dataset.removeprefix("DROP ")
+
+
+def _when(cell: Cell) -> str:
+    return "Before" if cell.dataset == "DROP" else f"After {_operation(cell)}"
+
+
+def _comparison(cell: Cell) -> str:
+    return "E-digit minus {dataset}" if cell.dataset in FORMS.values() else "{setting}"
+
+
+def _questions(cell: Cell) -> str:
+    return LARGER if cell.dataset in FORMS.values() else "{dataset}"
+
+
+_ours = partial(Table, "ours")
+_READER_AND_FORM = {"Reader": "{design}", "Surface form": "{setting}"}
 _BASELINE = Cell("Question only", "Original", "DROP", "em", (BLANK,))
 _DIFFERENCES = [
     *(
@@ -107,7 +124,14 @@ _DIFFERENCES = [
     ),
 ]
 EDIGIT_DIFFERENCES = _ours(
-    "edigit-differences", "Paired differences behind the verdicts", _DIFFERENCES
+    "edigit-differences",
+    "Paired differences behind the verdicts",
+    _DIFFERENCES,
+    layout=Layout(
+        {"Reader": "{design}", "Comparison": _comparison, "Questions": _questions},
+        "{measure}",
+        turned=("original minus perturbed",),
+    ),
 )
 CONTROLLED_GAINS = _ours(
     "edigit-controlled-gains",
@@ -122,7 +146,7 @@ CONTROLLED_GAINS = _ours(
         )
         for form, name in list(FORMS.items())[:-1]
     ],
-    row="{setting}",
+    layout=Layout({"Comparison": _comparison}, "{measure}"),
 )
 EDIGIT_TABLES = [
     Table(
@@ -131,23 +155,30 @@ EDIGIT_TABLES = [
         "E-digit: each reader's change in exact match",
         [_change(kind, operation) for kind in READERS for operation in OPERATIONS],
         "edigit-drops",
-        "{measured}",
+        Layout(
+            {"Model": "{system}"},
+            _operation,
+            theirs="the readers of the DROP leaderboard",
+            notes=("A change is perturbed minus original, so a loss is negative.",),
+        ),
     ),
     Table(
         "edigit",
         "poster_results",
-        "E-digit: GenBERT with each surface form",
+        "E-digit: GenBERT with each surface form, on DROP under FACTOR(100)",
         [_cell("genbert", form, LARGER, metric) for form in FORMS for metric in ("em", "f1")],
         "edigit-forms",
+        Layout({"Model": "{setting}"}, "{measure}", theirs="GenBERT (Geva et al., 2020)"),
     ),
     _ours(
         "edigit-readers",
-        "The readers on unperturbed questions",
+        "The readers on unperturbed DROP questions",
         [
             replace(cell, metric=metric)
             for cell in (_BASELINE, *(_cell(*trained, "drop") for trained in _TRAINED))
             for metric in ("em", "f1")
         ],
+        layout=Layout(_READER_AND_FORM, "{measure}"),
     ),
     _ours(
         "edigit-changed",
@@ -161,6 +192,7 @@ EDIGIT_TABLES = [
                 if on != NO_COMMAS or trained[0] == "numnet+"
             ),
         ],
+        layout=Layout(_READER_AND_FORM, _when),
     ),
     _ours(
         "edigit-changed-drops",
@@ -171,7 +203,7 @@ EDIGIT_TABLES = [
             for operation in (*OPERATIONS, NO_COMMAS)
             if operation != NO_COMMAS or kind == "numnet+"
         ],
-        row="{measured}",
+        layout=Layout({"Reader": "{design}"}, _operation),
     ),
     EDIGIT_DIFFERENCES,
     _ours(
@@ -182,7 +214,10 @@ EDIGIT_TABLES = [
             for form, name in FORMS.items()
             for data, scale in SCALES.items()
         ],
-        row="{setting}",
+        layout=Layout(
+            {"Surface form": "{setting}"},
+            notes=("A column gives the size of the operands, against those of training.",),
+        ),
     ),
     CONTROLLED_GAINS,
 ]

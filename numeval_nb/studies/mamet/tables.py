@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ...tables.cells import Cell, Table
+from ...tables.cells import Cell, Label, Layout, Table
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #32fdf8b8
 _TASKS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
@@ -109,36 +109,95 @@ _TEXT = [
     _cell("Orca2", "Baseline", "QQA", "qqa"),
     _cell("Orca2", "ChatGPT-written rationales", "AWPNLI", "awpnli-cot", "n_examples"),
 ]
+
+# %% ../../../nbs/studies/mamet/tables.ipynb #183b0ac7
+_ORCA = "Orca 2"
+_CN = "CN-: first tuned on Comparing Numbers. The mode is how numbers are written in the input."
+_BASELINE = "Baseline: with no tuning on this task."
+_SEQUENCE = "FT on QNLI of FT on QP: fine-tuned on QP, and then on QNLI."
+_CHARS = "char-QNLI: numbers are written digit by digit."
+_SCIENTIFIC = "statement-sci-10e: numbers are written in scientific notation."
+_WEIGHTED = "Our F1 and recall are weighted by the size of each class."
+_GRID = Layout({"Model": "{system}", "Mode": "{setting}"}, notes=(_CN,))
+
+
+def _experiments(number: str, title: str, cells: list[Cell], column: str, *notes: str) -> Table:
+    settings = list(dict.fromkeys(cell.setting for cell in cells))
+
+    def experiment(cell: Cell) -> str:
+        return f"Experiment {settings.index(cell.setting) + 1}" if settings[1:] else "Experiment"
+
+    rows: dict[str, Label] = {"Experiment": experiment, "Training Mode": "{setting}"}
+    layout = Layout(rows, column, theirs=_ORCA, notes=notes)
+    return _table(number, f"MAMET Table {number}: {title}", cells, layout=layout)
+
+
+def _metrics(number: str, title: str, cells: list[Cell], *notes: str) -> Table:
+    layout = Layout({"Model": "{setting}"}, "{measure}", theirs=_ORCA, notes=(*notes, _WEIGHTED))
+    return _table(number, f"MAMET Table {number}: {title}", cells, layout=layout)
+
+
+def _routed_column(cell: Cell) -> str:
+    return "Routed to the right task" if cell.routing else "{dataset}"
+
+
+def _text_row(cell: Cell) -> str:
+    section = {"QP": "Section 4.4", "QQA": "Section 3", "AWPNLI": "Appendix A.0.2"}
+    return section[cell.dataset]
+
+
 _table = partial(Table, "mamet", beside=("baselines",))
+
+# %% ../../../nbs/studies/mamet/tables.ipynb #552a28e7
 _PUBLISHED = [
     _table(
         "1",
         "MAMET Table 1: encoders, as quoted from Chen et al.",
         _encoders(["BERT", "LinkBERT", "RoBERTa"], list(_COLUMNS)),
-        row="{system}, {setting}",
+        layout=replace(_GRID, theirs="the encoder of each row"),
     ),
-    _table("2", "MAMET Table 2: QP", _QP),
-    _table("3", "MAMET Table 3: QNLI", _QNLI),
-    _table("4", "MAMET Table 4: F1 and recall on QNLI", _modes("accuracy", "f1", "recall")),
-    _table(
+    _experiments("2", "QP", _QP, "{dataset}", _BASELINE, _SEQUENCE),
+    _experiments("3", "QNLI", _QNLI, "{measure}", _BASELINE),
+    _metrics("4", "F1 and recall on QNLI", _modes("accuracy", "f1", "recall")),
+    _experiments(
         "5",
-        "MAMET Table 5: QNLI with reframed numbers",
+        "QNLI with reframed numbers",
         _reframed("statement-sci-10e", "qnli-scientific", 2, "accuracy") + _CHAR("accuracy"),
+        "{measure}",
+        _SCIENTIFIC,
+        _CHARS,
     ),
-    _table("6", "MAMET Table 6: F1 and recall on char input", _CHAR("accuracy", "f1", "recall")),
+    _metrics("6", "F1 and recall on char input", _CHAR("accuracy", "f1", "recall"), _CHARS),
+    _experiments(
+        "7", "the zero-shot model on QQA", [_cell("Orca2", "Baseline", "QQA", "qqa")], "{measure}"
+    ),
     _table(
-        "7", "MAMET Table 7: the zero-shot model on QQA", [_cell("Orca2", "Baseline", "QQA", "qqa")]
+        "text",
+        "MAMET Section 4.4: the routed system",
+        _ROUTED,
+        "mamet-routed",
+        Layout({"System": "MAMET"}, _routed_column, theirs=_ORCA),
     ),
-    _table("text", "MAMET Section 4.4: the routed system", _ROUTED, called="mamet-routed"),
-    _table("text", "MAMET: other figures in the text", _TEXT),
+    _table(
+        "text",
+        "MAMET: other figures in the text",
+        _TEXT,
+        layout=Layout(
+            {"Where": _text_row, "Figure": "{setting}, {dataset}"},
+            "Value",
+            theirs=_ORCA,
+            notes=("Section 4.4 contradicts Table 2.", "Our rationales come from templates."),
+        ),
+    ),
 ]
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #67074ec7
-def _ours(name: str, title: str, *rows: tuple[str, ...]) -> Table:
+_BY_DATA = Layout({"Model": "{system}"})
+
+
+def _ours(name: str, title: str, *rows: tuple[str, ...], layout: Layout = _BY_DATA) -> Table:
     "A table of (row, data set, evaluation), and a metric if it is not accuracy."
-    return Table(
-        "ours", name, title, [_cell(row, "", *rest) for row, *rest in rows], row="{system}"
-    )
+    return Table("ours", name, title, [_cell(row, "", *rest) for row, *rest in rows], layout=layout)
 
 
 def _one_budget(name: str, title: str, *rows: tuple[str, ...]) -> Table:
@@ -167,13 +226,13 @@ _BASELINES = [
     for kind, system in (("majority", "Majority"), ("tfidf", "TF-IDF"))
 ]
 _OURS = [
-    Table("ours", "baselines", "Baselines on the same rows", _BASELINES, row="{system}"),
+    Table("ours", "baselines", "Baselines on the same rows", _BASELINES, layout=_BY_DATA),
     Table(
         "ours",
         "mamet-minilm",
         "Table 1's grid on MiniLM",
         _encoders(["MiniLM"], list(_TASKS)),
-        row="{system}, {setting}",
+        layout=_GRID,
     ),
     _ours(
         "mamet-comparing",
@@ -190,6 +249,7 @@ _OURS = [
         ("MAMET", "QP", "routed:qp", "macro-f1"),
         ("MAMET", "QNLI", "routed:qnli"),
         ("MAMET", "QQA", "routed:qqa"),
+        layout=Layout({"System": "{system}"}, "{dataset}: {measure}"),
     ),
     _one_budget(
         "mamet-rationales",
@@ -231,7 +291,7 @@ _OURS = [
             *_unseen("Shortcut rule", "shortcut:qnli"),
             *_unseen("TF-IDF", "tfidf:qnli"),
         ],
-        row="{system}",
+        layout=_BY_DATA,
     ),
     _ours(
         "mamet-transfer",
@@ -336,6 +396,19 @@ _DIFFERENCES = [
     *_differences("rationales minus none", ("AWPNLI", "awpnli-cot", "awpnli")),
 ]
 MAMET_DIFFERENCES = Table(
-    "ours", "mamet-differences", "Paired differences behind the verdicts", _DIFFERENCES
+    "ours",
+    "mamet-differences",
+    "Paired differences behind the verdicts",
+    _DIFFERENCES,
+    layout=Layout(
+        {"Comparison": "{setting}", "Data": "{dataset}"},
+        "{measure}",
+        turned=(
+            "original minus scientific",
+            "clean minus garbled",
+            "expert minus one model",
+            "alone minus routed",
+        ),
+    ),
 )
 MAMET_TABLES = [*_PUBLISHED, *_OURS, MAMET_DIFFERENCES]

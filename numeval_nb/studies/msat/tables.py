@@ -7,7 +7,7 @@ __all__ = ['BACKBONES', 'MSAT_TABLES']
 from dataclasses import replace
 from functools import partial
 
-from ...tables.cells import Cell, Table
+from ...tables.cells import Cell, Layout, Table
 
 # %% ../../../nbs/studies/msat/tables.ipynb #fa4708ca
 BACKBONES = {"writer": "RoBERTaGen", "reasoner": "DeductReasoner"}
@@ -43,7 +43,16 @@ def _forgetting(setting: str, *ways: str) -> Cell:
     return Cell("Encoder", setting, "DROP passages", "loss", needs, paired=len(ways) > 1)
 
 # %% ../../../nbs/studies/msat/tables.ipynb #433f7464
-_ours = partial(Table, "ours", row="{measured}, {setting}")
+_ours = partial(Table, "ours")
+_THEIRS = "RoBERTa, under the decoder of each row"
+_MAIN = Layout({"Model": "{design}", "Pre-training": "{setting}"})
+_BY_SETTING = Layout({"Model": "{design}"}, "{setting}")
+_BY_STAGE = Layout({"Stage": "{setting}"}, "{design}")
+_BESIDE = (
+    "Best on test: the checkpoint is chosen on the test rows, as the authors' code does. "
+    "Ours is chosen on development rows. Commonest: the commonest training equation."
+)
+_SOURCES = "Published figures come from indexes of the paper, as we did not have its tables."
 _FORGETTING = [
     *(_forgetting(setting, way) for way, setting in _WAYS.items()),
     _forgetting("all weights minus adapters", "full", "adapters"),
@@ -74,7 +83,11 @@ _TABLES = [
         "MsAT: word problems, with and without pre-training",
         _grid(),
         "msat-main",
-        "{measured}, {setting}",
+        Layout(
+            {"Model": "{system}", "Pre-training": "{setting}"},
+            theirs=_THEIRS,
+            notes=(_BESIDE, _SOURCES),
+        ),
         ("msat-best-on-test", "msat-baseline"),
     ),
     Table(
@@ -87,19 +100,29 @@ _TABLES = [
             for d in ("msat", "svamp")
         ],
         "msat-released",
-        "{measured}",
+        Layout(
+            {"Model": "{system}"},
+            theirs=_THEIRS,
+            notes=("We measured our own trainings with MsAT, not those checkpoints.",),
+        ),
     ),
     _ours(
         "msat-gain",
         "MsAT's gain on the same items",
         [_gain(k, d) for k in BACKBONES for d in _DATASETS],
-        row="{measured}",
+        layout=Layout({"With MsAT minus without": "{design}"}),
     ),
-    _ours("msat-control", "MsAT against pre-training that only copies numbers", _CONTROL),
+    _ours(
+        "msat-control",
+        "The program writer after MsAT, and after pre-training that only copies numbers",
+        _CONTROL,
+        layout=Layout({"Pre-training": "{setting}"}, "{dataset}: {metric}"),
+    ),
     _ours(
         "msat-best-on-test",
         "Best on test: the authors' way of choosing a checkpoint",
         _grid("/best-on-test"),
+        layout=_MAIN,
     ),
     _ours(
         "msat-baseline",
@@ -108,7 +131,7 @@ _TABLES = [
             Cell("Commonest", "baseline", t, "accuracy", (f"msat/commonest/0/{d}",))
             for d, t in _DATASETS.items()
         ],
-        row="{system}",
+        layout=Layout({"Baseline": "{system}"}),
     ),
     _ours(
         "msat-unseen",
@@ -125,6 +148,7 @@ _TABLES = [
             for kind, system in BACKBONES.items()
             for stage, setting in _STAGES.items()
         ],
+        layout=_BY_SETTING,
     ),
     _ours(
         "msat-steps",
@@ -141,6 +165,7 @@ _TABLES = [
             for kind, system in BACKBONES.items()
             for n in (1, 2, 3)
         ],
+        layout=_BY_SETTING,
     ),
     _ours(
         "msat-trajectory",
@@ -150,6 +175,7 @@ _TABLES = [
             for k in BACKBONES
             for s in range(20, 101, 20)
         ],
+        layout=_BY_STAGE,
     ),
     _ours(
         "msat-stages",
@@ -162,12 +188,17 @@ _TABLES = [
                 _gain(kind, "svamp", "100% minus 20%", start=20),
             )
         ],
+        layout=_BY_STAGE,
     ),
     _ours(
         "msat-forgetting",
         "Masked-word loss after pre-training on MsAT",
         _FORGETTING,
-        row="{setting}",
+        layout=Layout(
+            {"Tuned": "{setting}"},
+            "{measure} on {dataset}",
+            notes=("A higher masked-word loss means that more was forgotten.",),
+        ),
     ),
 ]
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from ...files.sheets import Sheet
 from ...numerals.programs import read_program, steps
-from ...tables.cells import Cell, Table
+from ...tables.cells import Cell, Layout, Table
 from ...tables.results import Reading
 
 # %% ../../../nbs/studies/scalefree/tables.ipynb #fa5aef5d
@@ -91,9 +91,26 @@ _STEADINESS = [
         for system, run in (("Scale-free reader", _READER), ("NumNet+", _PAPER))
     ),
 ]
-_ours = partial(Table, "ours", row="{system}, {setting}")
+_ours = partial(Table, "ours")
+_LOSSES = ("original minus perturbed",)
+
+
+def _subset(cell: Cell) -> str:
+    is_unsaid = cell.only == "changed" and cell.dataset in _FACTORS
+    return "{dataset}, answers that change" if is_unsaid else "{dataset}"
+
+
 SCALE_FREE_TABLES = [
-    _ours("scale-free", "Scale-free experts", _HEADLINES),
+    _ours(
+        "scale-free",
+        "Scale-free experts",
+        _HEADLINES,
+        layout=Layout(
+            {"Expert": "{system}", "Data": "{dataset}", "Items": "{setting}"},
+            "Score",
+            notes=("The reader is scored by EM, and the others by accuracy.",),
+        ),
+    ),
     _ours(
         "scale-free-ablations",
         "What the reasoner reads of a number, at one budget",
@@ -102,14 +119,23 @@ SCALE_FREE_TABLES = [
             for way, row in _WAYS.items()
             for data, title in _SVAMP.items()
         ],
-        row="{setting}",
+        layout=Layout({"Reads": "{setting}"}),
     ),
-    _ours("scale-free-differences", "What hiding the digits gains and costs", _DIFFERENCES),
+    _ours(
+        "scale-free-differences",
+        "What hiding the digits gains and costs",
+        _DIFFERENCES,
+        layout=Layout(
+            {"Expert": "{system}", "Comparison": "{setting}", "Data": _subset},
+            "Difference",
+            turned=_LOSSES,
+        ),
+    ),
     _ours(
         "scale-free-steadiness",
-        "Exact match lost where the answer changes, under other changes to the numbers",
+        "Perturbed minus original where the answer changes, under other changes to the numbers",
         _STEADINESS,
-        row="{system}",
+        layout=Layout({"Reader": "{system}"}, turned=_LOSSES),
     ),
 ]
 

@@ -1,0 +1,201 @@
+"""Tables in their papers' rows and columns."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+from numeval_nb.runs.store import Store
+from numeval_nb.studies.catalogue import TABLES, reading_of, select_tables
+from numeval_nb.tables.cells import Layout
+from numeval_nb.tables.rendering import place_of, render_tables, table_sheet
+
+FORMATS = ["text", "markdown", "latex", "html"]
+
+
+@pytest.fixture(scope="module")
+def reading():
+    return reading_of(Store())
+
+
+def line(grid, labels, name):
+    (row,) = [row for row in grid.rows if tuple(row.labels) == tuple(labels)]
+    return dict(zip(grid.columns, row.lines[name], strict=True))
+
+
+def test_every_cell_of_the_long_form_has_one_place(reading):
+    for table in TABLES.values():
+        grid = table_sheet(table, reading).grid
+        places = [place_of(cell, table.layout) for cell in table.cells]
+        shown = [figure for row in grid.rows for figure in row.lines["measured"] if figure.value]
+        assert len(set(places)) == len(shown) == len(table.cells), table.name
+        for (labels, column), result in zip(places, reading.results(table), strict=True):
+            figure = line(grid, labels, "measured")[column]
+            if result.published is not None:
+                assert float(line(grid, labels, "published")[column].value) == result.published
+            if result.value is None:
+                assert str(figure) == "not run"
+                continue
+            sign = -1 if result.setting in table.layout.turned else 1
+            assert float(figure.value) == round(sign * result.value, 2)
+            if result.metric != "n_examples":
+                ends = [float(end) for end in figure.interval.strip("()").split(" to ")]
+                expected = sorted([sign * result.low, sign * result.high])
+                assert ends == pytest.approx(expected, abs=0.051)  # printed to one place
+
+
+def test_a_layout_may_not_hide_a_cell(reading):
+    crowded = replace(TABLES["mamet-4"], layout=Layout({"Model": "{setting}"}))
+    with pytest.raises(ValueError, match="two cells"):
+        table_sheet(crowded, reading)
+
+
+# Each paper's header, number of rows, and one of its rows.
+PAPERS = {
+    "mamet-1": (
+        "Model|Mode|QP Comment|QP Headline|QNLI|QQA",
+        16,
+        4,
+        "CN-BERT|Scientific notation|64.87|56.40|99.42|66.63",
+    ),
+    "mamet-2": (
+        "Experiment|Training Mode|QP Comment|QP Headline",
+        4,
+        3,
+        "Experiment 4|FT on QNLI of FT on QP|83.81|82.58",
+    ),
+    "mamet-3": (
+        "Experiment|Training Mode|Accuracy (%)",
+        7,
+        5,
+        "Experiment 6|Baseline Normal Fine Tuning on QP|32.82",
+    ),
+    "mamet-4": (
+        "Model|Accuracy (%)|F1 score (%)|Recall (%)",
+        4,
+        3,
+        "Chain-of-Thoughts Tuning 2 epoch|61.32|55.64|61.32",
+    ),
+    "mamet-5": (
+        "Experiment|Training Mode|Accuracy (%)",
+        5,
+        2,
+        "Experiment 3|Normal Fine Tuning on char-QNLI 1 epoch|96.87",
+    ),
+    "mamet-6": (
+        "Model|Accuracy (%)|F1 score (%)|Recall (%)",
+        3,
+        2,
+        "Normal Fine Tuning on char-QNLI 3 epoch|99.76|99.79|99.76",
+    ),
+    "mamet-7": ("Experiment|Training Mode|Accuracy (%)", 1, 0, "Experiment|Baseline|100.00"),
+    "edigit-forms": ("Model|EM (%)|F1 score (%)", 5, 3, "Digit|44.97|51.76"),
+    "edigit-drops": (
+        "Model|ADD(10)|ADD(100)|FACTOR(10)|FACTOR(100)",
+        4,
+        1,
+        "NumNet|n/a|n/a|n/a|-37.37",
+    ),
+    "msat-main": (
+        "Model|Pre-training|MAWPS|ASDiv-A|SVAMP|SVAMP-hard",
+        4,
+        3,
+        "DeductReasoner|with MsAT|94.30|87.50|48.90|48.20",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_a_table_has_its_papers_rows_and_columns(reading, name):
+    header, count, index, expected = PAPERS[name]
+    grid = table_sheet(TABLES[name], reading).grid
+    row = grid.rows[index]
+    assert "|".join([*grid.headings, *grid.columns]) == header
+    assert len(grid.rows) == count
+    assert "|".join([*row.labels, *map(str, row.lines["published"])]) == expected
+
+
+def test_a_row_keeps_its_name_when_it_is_chosen_by_the_name_shown(reading):
+    (table,) = select_tables(["mamet-3"], row="Experiment 6").values()
+    (row,) = table_sheet(table, reading).grid.rows
+    assert row.labels == ("Experiment 6", "Baseline Normal Fine Tuning on QP")
+
+
+def test_a_loss_is_negative_in_every_table(reading):
+    changes = table_sheet(TABLES["edigit-changed-drops"], reading).grid
+    differences = table_sheet(TABLES["edigit-differences"], reading).grid
+    labels = "NumNet+", "perturbed minus original", "answers that FACTOR(100) changes"
+    (loss,) = line(differences, labels, "measured").values()
+    change = line(changes, ["NumNet+"], "measured")["FACTOR(100)"]
+    assert (loss.value, loss.interval) == (change.value, change.interval)
+    assert float(loss.value) < 0
+    printed = render_tables(TABLES.values(), reading)
+    assert not re.search(r"original minus perturbed  |-0\.00 ", printed)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_both_models_are_named_and_no_key_is_shown(reading, format):
+    printed = (
+        render_tables(TABLES.values(), reading, format).replace("\\_", "_").replace("-{}", "-")
+    )
+    assert "Published: Orca 2. Measured: SmolLM2-135M-Instruct." in printed
+    assert "NumNet+ on ms-marco-MiniLM-L6-v2" in printed
+    keys = r"em_change|n_examples|QP_[CH]|ScientificNotation|routed:q|tfidf|\bem\b|macro-f1"
+    assert not re.search(keys, printed)
+
+
+def test_a_table_spells_out_the_abbreviations_that_it_uses(reading):
+    for table in TABLES.values():
+        sheet = table_sheet(table, reading)
+        for term in re.findall(r"\b(?:QP|QNLI|QQA|EM)\b", f"{sheet.heading} {sheet.rows}"):
+            assert f"{term}: " in sheet.notes[0], table.name
+
+
+def test_a_subset_is_named(reading):
+    def labels(name):
+        return [" ".join(row.labels) for row in table_sheet(TABLES[name], reading).grid.rows]
+
+    for name in ("scale-free", "scale-free-differences"):
+        for cell, label in zip(TABLES[name].cells, labels(name), strict=True):
+            assert (cell.only == "changed") == ("answers that change" in label)
+
+
+def test_in_html_only_measured_values_are_marked_so(reading):
+    page = ElementTree.fromstring(table_sheet(TABLES["mamet-2"], reading).render("html"))
+    values = [cell.value for cell in reading.table("mamet-2") if cell.value is not None]
+    marked = page.findall(".//*[@class='is-measured']//b")
+    assert [element.text for element in marked] == [f"{value:.2f}" for value in values]
+    unrun = ["".join(found.itertext()) for found in page.findall(".//*[@class='is-not-run']")]
+    assert unrun == ["measured not run"] * 4
+
+
+def test_the_long_form_keeps_its_keys_and_signs(reading):
+    cells = json.loads(render_tables([TABLES["edigit-differences"]], reading, "json"))
+    losses = [c for c in cells if c["setting"] == "original minus perturbed" and "value" in c]
+    assert losses and all(cell["value"] > 0 for cell in losses)
+
+
+@pytest.fixture
+def hostile(reading):
+    text = "<b>50% & $x_1 #\\input"
+    layout = Layout({text: text}, text, theirs=text, notes=(text,))
+    return table_sheet(replace(TABLES["mamet-7"], title=text, layout=layout), reading)
+
+
+def test_labels_stay_text(hostile):
+    assert "<b>50%" not in hostile.render("html")
+    assert "\\input" not in hostile.render("latex")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles_and_fits_the_page(reading, hostile, tmp_path):
+    sheets = [hostile, *(table_sheet(table, reading) for table in TABLES.values())]
+    body = "\n\\clearpage\n".join(sheet.render("latex") for sheet in sheets)
+    document = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
+    (tmp_path / "tables.tex").write_text(document, "utf-8")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "tables.tex"]
+    assert "Overfull \\hbox" not in subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -30,40 +30,79 @@ parts:
       - file: manual/runs
       - file: manual/limits
       - file: manual/cite
-  - caption: Source
+  - caption: "Lessons: numbers in text"
+    chapters:
+      - file: library/numerals/find
+      - file: library/numerals/forms
+      - file: library/data/perturbation/examples
+  - caption: "Lessons: experts (MAMET)"
+    chapters:
+      - file: library/models/mamet/experts
+      - file: library/models/system
+      - file: library/engine/tree
+  - caption: "Lessons: readers (E-digit)"
+    chapters:
+      - file: library/models/edigit/heads
+      - file: library/models/edigit/graph
+      - file: library/models/edigit/genbert
+  - caption: "Lessons: word problems (MsAT)"
+    chapters:
+      - file: library/data/msat
+      - file: library/models/msat/writer
+      - file: library/models/msat/reasoner
+      - file: library/numerals/pointers
+  - caption: "Lessons: judging a claim"
+    chapters:
+      - file: library/tables/checks
+      - file: library/tables/verdicts
+  # The build writes each folder's index, and puts under it the notebooks that are not named above.
+  - caption: The library
     chapters:
       - file: manual/library
+      - {file: library/numerals/index, title: Numbers in text}
+      - file: library/scoring/index
+        title: Scoring
         sections:
-          - file: library/core
-          - glob: library/numerals/*
-          - glob: library/files/*
-          - glob: library/scoring/*
-          - glob: library/scoring/replies/*
-          - glob: library/data/*
-          - glob: library/data/numeval/*
-          - glob: library/data/drop/*
-          - glob: library/data/word_problems/*
-          - glob: library/data/perturbation/*
-          - glob: library/data/fresh/*
-          - glob: library/engine/*
-          - glob: library/engine/causal/*
-          - glob: library/engine/training/*
-          - glob: library/models/*
-          - glob: library/models/mamet/*
-          - glob: library/models/edigit/*
-          - glob: library/models/msat/*
-          - glob: library/models/scalefree/*
-          - glob: library/runs/*
-          - glob: library/diagnosis/*
-          - glob: library/diagnosis/errors/*
-          - glob: library/tables/*
-          - glob: library/studies/*
-          - glob: library/studies/mamet/*
-          - glob: library/studies/edigit/*
-          - glob: library/studies/msat/*
-          - glob: library/studies/scalefree/*
-          - glob: library/doctor/*
-          - glob: library/bench/*
-          - glob: library/book/*
-          - glob: library/commands/*
-          - file: library/cli
+          - {file: library/scoring/replies/index, title: Reading a reply}
+      - file: library/data/index
+        title: Tasks and data
+        sections:
+          - {file: library/data/numeval/index, title: NumEval}
+          - {file: library/data/drop/index, title: DROP}
+          - {file: library/data/word_problems/index, title: Word problems}
+          - {file: library/data/perturbation/index, title: Perturbation}
+          - {file: library/data/fresh/index, title: Fresh benchmarks}
+      - file: library/models/index
+        title: Models
+        sections:
+          - {file: library/models/mamet/index, title: MAMET's experts}
+          - {file: library/models/edigit/index, title: E-digit's readers}
+          - {file: library/models/msat/index, title: MsAT's solvers}
+          - {file: library/models/scalefree/index, title: Scale-free experts}
+      - file: library/diagnosis/index
+        title: Diagnosing a model
+        sections:
+          - {file: library/diagnosis/errors/index, title: Kinds of error}
+      - {file: library/tables/index, title: Tables and verdicts}
+      - file: library/studies/index
+        title: The papers' studies
+        sections:
+          - {file: library/studies/mamet/index, title: The MAMET study}
+          - {file: library/studies/edigit/index, title: The E-digit study}
+          - {file: library/studies/msat/index, title: The MsAT study}
+          - {file: library/studies/scalefree/index, title: The scale-free study}
+  - caption: "Appendix: plumbing"
+    chapters:
+      - file: library/core
+      - {file: library/files/index, title: Reading and writing files}
+      - file: library/engine/index
+        title: Running a model
+        sections:
+          - {file: library/engine/causal/index, title: Causal language models}
+          - {file: library/engine/training/index, title: Training}
+      - {file: library/runs/index, title: Runs and their records}
+      - {file: library/doctor/index, title: Checking a machine}
+      - {file: library/bench/index, title: Measuring speed}
+      - {file: library/book/index, title: Making this book}
+      - {file: library/commands/index, title: The commands}
+      - file: library/cli

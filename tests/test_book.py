@@ -7,7 +7,9 @@ import nbformat
 import pytest
 
 from numeval_nb import NumevalError
-from numeval_nb.book.building import build_book, execute_chapter
+from numeval_nb.book.building import build_book
+from numeval_nb.book.executing import execute_chapter, execute_notebook, workers
+from numeval_nb.book.pages import write_page
 from numeval_nb.book.parameters import Parameters
 
 
@@ -88,3 +90,34 @@ def test_a_raising_cell_fails_the_build_and_names_the_page(root, tmp_path):
     nbformat.write(notebook, tmp_path / "chapters" / "broken.ipynb")
     with pytest.raises(NumevalError, match="broken.ipynb.*ZeroDivisionError"):
         build_book(tmp_path)
+
+
+def library_notebook(folder, *sources):
+    path = folder / "nbs" / "topic" / "example.ipynb"
+    path.parent.mkdir(parents=True)
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    return path
+
+
+def test_a_library_page_shows_outputs_and_sees_no_benchmark_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMEVAL_DATA", str(tmp_path))
+    path = library_notebook(
+        tmp_path,
+        "#| export\nfrom numeval_nb.data.downloads import data_folder",
+        "#| hide\n1 / 0",
+        "data_folder(None).exists()",
+    )
+    with workers(tmp_path) as pool:
+        write_page(pool.submit(execute_notebook, path).result(), tmp_path / "page.ipynb")
+    exported, example = nbformat.read(tmp_path / "page.ipynb", 4).cells
+    assert exported.source.startswith("from") and exported.metadata.tags == ["exported"]
+    assert example.outputs[0].data["text/plain"] == "False"
+
+
+def test_a_raising_library_cell_fails_the_build_and_is_named(root, tmp_path):
+    library_notebook(tmp_path, "1 / 1", "1 / 0")
+    (tmp_path / "book").mkdir()
+    shutil.copy(root / "book" / "_toc.yml", tmp_path / "book")
+    with pytest.raises(NumevalError, match="topic/example.ipynb, cell 2: ZeroDivisionError"):
+        build_book(tmp_path / "book")

@@ -36,7 +36,7 @@ _NO_NOUN = (
     r"|ma[dk]e|age[sd]?|years?|groups?|range|population|versus|vs|as|at|by|not|had|have)\b)"
 )
 
-
+# %% ../../nbs/numerals/ages.ipynb #8fcf90b3
 def _in_bracket(context: Context) -> bool:
     value = context.numeral.value
     if upper := re.match(rf"{_TO}(\d{{1,3}}){_NO_NOUN}", context.after):

@@ -29,6 +29,8 @@ PLURAL = (
     r"(?!(?:was|has|is|as|his|its|does|vs|perhaps|[a-z]+wards|shows|says|sees|marks)\b)"
     r"[a-z]+(?<![sui])s\b"
 )
+
+# %% ../../nbs/numerals/context.ipynb #1ed31472
 _REACH = 60
 _SENTENCE_REACH = 400
 _SENTENCE_END = re.compile(r"[.?!]\s+(?=[A-Z])|\n")

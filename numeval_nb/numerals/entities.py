@@ -35,7 +35,7 @@ def _tokens(text: str) -> list[tuple[str, Numeral | None]]:
             done = numeral.end
     return tokens
 
-
+# %% ../../nbs/numerals/entities.ipynb #66e6d274
 def _sentences(words: list[str]) -> _Sentences:
     sentences: _Sentences = [[]]
     for previous, word in pairwise(["", *words]):

@@ -11,20 +11,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ..core import NumevalError, look_up
-from numeval_nb.numerals.find import (
-    POINT_CONTEXT,
-    SIGN_CONTEXT,
-    Numeral,
-    find_numerals,
-    rewrite,
-    splice,
-)
+from .find import Numeral, find_numerals, rewrite, splice
+from .patterns import POINT_CONTEXT, SIGN_CONTEXT
 
-# %% ../../nbs/numerals/forms.ipynb #4e2b9dfa
-MASK = "[Num]"
-_MAX_POSITIONS = 5000
-
-
+# %% ../../nbs/numerals/forms.ipynb #074676b8
 def _digits(numeral: Numeral) -> str:
     "Sign, digits and point only. Leading and trailing zeros stay; an exponent is written out."
     plain = numeral.plain.replace(",", "")
@@ -42,6 +32,24 @@ def _from_scientific(written: str) -> str:
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 # %% ../../nbs/numerals/forms.ipynb #5d780c40
+_MAX_POSITIONS = 5000
+
+
+def _with_positions(digits: str, marker: Callable[[int], str]) -> str:
+    "`digits` spaced out, with the `marker` of its position after each."
+    if len(digits) > _MAX_POSITIONS:  # the 10-based form grows with their square
+        raise NumevalError(f"this form holds at most {_MAX_POSITIONS:,} digits in a numeral")
+    whole_part = digits.lstrip("+-").partition(".")[0]
+    p = len(whole_part)
+    pieces = []
+    for character in digits:
+        pieces.append(character)
+        if character.isdigit():
+            p -= 1
+            pieces.append(marker(p))
+    return " ".join(pieces)
+
+# %% ../../nbs/numerals/forms.ipynb #26d79e1b
 @dataclass(frozen=True)
 class _Form:
     write: Callable[[Numeral], str]
@@ -54,30 +62,20 @@ class _Form:
 def _positional(marker: Callable[[int], str], above: str, below: str) -> _Form:
     "A form that marks positions; `above` and `below` match the markers either side of the units."
 
-    def spell(digits: str) -> str:
-        if len(digits) > _MAX_POSITIONS:  # the 10-based form grows with their square
-            raise NumevalError(f"this form holds at most {_MAX_POSITIONS:,} digits in a numeral")
-        whole_part = digits.lstrip("+-").partition(".")[0]
-        power = len(whole_part)
-        pieces = []
-        for character in digits:
-            pieces.append(character)
-            if character.isdigit():
-                power -= 1
-                pieces.append(marker(power))
-        return " ".join(pieces)
-
     def read(written: str) -> str:
         digits = re.sub(f"(\\d) (?:{below}|{above}|{marker(0)})| ", r"\1", written)
-        return digits if spell(digits) == written else written  # never guess at a wrong position
+        return digits if _with_positions(digits, marker) == written else written
 
     fraction = f"\\.(?: \\d {below})+"
     whole = f"(?:\\d {above} )*\\d {marker(0)}(?!\\d)"
     pattern = f"{whole}(?: {fraction})?|{POINT_CONTEXT}{fraction}"
     pattern += f"|(?:\\d {above} ){{50,}}+"  # a long run with no units is passed over just once
-    return _Form(lambda numeral: spell(_digits(numeral)), pattern, read, marker=marker)
+    return _Form(lambda n: _with_positions(_digits(n), marker), pattern, read, marker=marker)
 
-# %% ../../nbs/numerals/forms.ipynb #ae2aeafb
+# %% ../../nbs/numerals/forms.ipynb #234688e5
+MASK = "[Num]"
+
+
 def _power_of_ten(power: int) -> str:
     return f"{Decimal(f'1e{power}'):f}"
 
@@ -173,7 +171,7 @@ def encode_with_offsets(text: str, form: str) -> Encoded:
     offsets += range(len(offsets) + shift, len(text) + shift + 1)
     return Encoded(rewrite(text, numerals, spell), offsets)
 
-
+# %% ../../nbs/numerals/forms.ipynb #1e809f5e
 def form_markers(form: str) -> list[str]:
     "The words that `form` adds to digits, for fifteen places before the point and six after."
     name = form_name(form)

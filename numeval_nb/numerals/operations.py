@@ -33,7 +33,7 @@ class Operation:
         option = "" if self.new_commas else ", no commas"
         return f"{self.kind}({self.constant:f}{option})"
 
-
+# %% ../../nbs/numerals/operations.ipynb #f72ffb38
 def read_operation(text: str) -> Operation:
     "The operation written like `FACTOR(100)`, `add(-2.5)` or `FACTOR(100, no commas)`."
     number = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:E[-+]?\d\d?)?"

@@ -49,7 +49,7 @@ def evaluate(program: Program, names: Mapping[str, Fraction]) -> Fraction:
         raise NumevalError(f"a result has more than {_MAX_DIGITS:,} digits")
     return value
 
-
+# %% ../../nbs/numerals/programs.ipynb #f6e226cb
 def steps(program: Program) -> Iterator[Step]:
     "The steps of `program`, each after those that it uses."
     if isinstance(program, Step):
@@ -88,7 +88,7 @@ def _leaf(token: str) -> Program:
         return token
     raise _unexpected(token)
 
-
+# %% ../../nbs/numerals/programs.ipynb #ab2d36ef
 def read_prefix(text: str) -> Program:
     "The program written like `* + number0 number1 0.5`."
     stack = _stack(text.split())
@@ -102,7 +102,7 @@ def read_prefix(text: str) -> Program:
         raise _unexpected(stack[-1])
     return program
 
-
+# %% ../../nbs/numerals/programs.ipynb #f3dbf78e
 def read_infix(text: str) -> Program:
     "The program written like `(a + b) * 0.5`."
     stack = _stack(re.findall(rf"{_NUMBER}|{_NAME}|\S", text))
@@ -210,7 +210,7 @@ def statements_of(equation: Program, numbers: Sequence[Decimal | int]) -> list[S
     last = flat(equation)
     return [*statements, ("Ans", last)]
 
-
+# %% ../../nbs/numerals/programs.ipynb #467ffff6
 def _infix(program: Program, space: str, nested: bool = False) -> str:
     if not isinstance(program, Step):
         return program if isinstance(program, str) else f"{program:f}"

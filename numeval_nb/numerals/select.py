@@ -57,7 +57,7 @@ def _is_rate(context: Context) -> bool:
         return True
     return context.follows(rf"{_PER}{_BASE} [^.]*\bthere (?:were|are|was|is) ")
 
-
+# %% ../../nbs/numerals/select.ipynb #a8ea0539
 def _is_label(context: Context) -> bool:
     if context.follows(rf"#|\.:(?:\d+-)?|\b[A-Z][A-Za-z]*-|(?:st|nd|rd|th)-and-|{_NAMED}"):
         return True
@@ -78,7 +78,7 @@ def _is_label(context: Context) -> bool:
 def _is_fraction(context: Context) -> bool:
     return context.follows("/") or context.precedes("/")
 
-
+# %% ../../nbs/numerals/select.ipynb #dc6fa914
 _ROLES = {
     "percentage": _is_percentage,
     "rate": _is_rate,

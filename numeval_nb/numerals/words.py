@@ -27,7 +27,7 @@ _WORDS = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-
+# %% ../../nbs/numerals/words.ipynb #876c0a7c
 def _value(match: re.Match[str]) -> int:
     thousands = 0
     value = 0

@@ -51,7 +51,7 @@ _THINGS = f"(?!{_EVENTS}){PLURAL}"
 _MODIFIER = r"(?:(?:more|other|new|old|small|large|big|red|green|blue|white|black|extra) )?"
 _ERA = r" ?(?:BCE?|AD|CE)\b| [AB]\.[CD]\."
 
-
+# %% ../../nbs/numerals/years.ipynb #e84c62e4
 def _counts(context: Context) -> bool:
     "Whether the words around a number that could be a year say that it counts something."
     if context.precedes(rf"{_REST_OF_RANGE}[ -]{_MODIFIER}{_COUNTED}"):
@@ -86,7 +86,7 @@ def _looks_counted(context: Context) -> bool:
     is_listed = context.precedes(rf"(?:{_RANGE}|, ){YEAR}")
     return is_round and not (may_date or is_listed)
 
-
+# %% ../../nbs/numerals/years.ipynb #dd8941fa
 def is_year(context: Context) -> bool:
     "Whether a numeral names a year."
     written = context.numeral.text

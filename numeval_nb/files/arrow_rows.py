@@ -39,7 +39,7 @@ def _rows(
                 cells = dict(zip(keys, values, strict=True))
                 yield Row(f"{path}, row {number}", cells, header, layout, reading)
 
-
+# %% ../../nbs/files/arrow_rows.ipynb #1823b729
 def parquet_rows(file: IO[bytes], path: Path, reading: Reading) -> Iterator[Row]:
     "The rows of a Parquet file."
     from pyarrow import ArrowException, parquet

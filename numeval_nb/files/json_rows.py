@@ -48,7 +48,7 @@ def _decoded(text: str, start: int) -> tuple[Any, int]:
             level += container.values() if isinstance(container, dict) else container
     raise NumevalError(f"JSON is nested more than {_DEEPEST} deep")
 
-
+# %% ../../nbs/files/json_rows.ipynb #272392d4
 def _whole(text: str) -> Any:
     try:
         value, end = _decoded(text, 0)

@@ -36,7 +36,7 @@ def _split(table: _Object) -> list[Any]:
             raise NumevalError(f"row {number} is not a list with a cell for each column")
     return [dict(zip(names, cells, strict=True)) for cells in table["data"]]
 
-
+# %% ../../nbs/files/json_tables.ipynb #1e8b90b6
 def rows_within(table: _Object, wanted: Wanted) -> list[Any] | None:
     "The rows that `table` holds, or None if it is not a table."
     if table and all(isinstance(value, dict) for value in table.values()):

@@ -51,7 +51,7 @@ def _rows(path: Path, wanted: Wanted) -> Iterator[Row]:
         elif wanted.parts or wanted.any_of:
             yield from csv_rows(whole_lines(text, path), path, wanted)
 
-
+# %% ../../nbs/files/reading.ipynb #9af75fbf
 def _checked(rows: Iterable[Row], source: object, wanted: Wanted) -> Iterator[Row]:
     "`rows`, of which there must be some, each with the `wanted` columns."
     keys = None

@@ -45,7 +45,7 @@ _BOOKKEEPING = re.compile(r"\([$£€¥]?\d[\d.,]*\)|[$£€¥]?\d[\d.,]* ?[-−
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
 
-
+# %% ../../nbs/files/rows.ipynb #088f0935
 @dataclass(frozen=True)
 class Row:
     "One row of a file. The keys of `cells` are lower case, and `header` has them as written."

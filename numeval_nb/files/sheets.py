@@ -55,7 +55,7 @@ def _csv(sheet: Sheet) -> str:
     lines = (csv_line([cell.lstrip() for cell in row]) for row in sheet.rows)
     return "".join(lines).rstrip("\n")
 
-
+# %% ../../nbs/files/sheets.ipynb #031d56c7
 _TEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -80,7 +80,7 @@ def _latex(sheet: Sheet) -> str:
     notes = [rf"\par {latex_text(note)}" for note in sheet.notes]
     return "\n".join([*opening, *grid, r"\end{tabular}", *notes, r"\end{table}"])
 
-
+# %% ../../nbs/files/sheets.ipynb #33461d6b
 _HTML = """
 <div class="sheet tex2jax_ignore mathjax_ignore">
   <p class="title">{{ sheet.title }}</p>

@@ -91,7 +91,7 @@ def _records(
         for number, cells in enumerate(records, start):
             yield f"{path}, line {number}", list(map(unguarded, cells))
 
-
+# %% ../../nbs/files/table_rows.ipynb #a837ca74
 def csv_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
     "The rows in `lines`, which a comma, semicolon, tab or bar separates."
     csv.field_size_limit(max(LONGEST, csv.field_size_limit()))
@@ -136,7 +136,7 @@ def _sheet(saved: Any, typed: Any, where: str) -> Iterator[tuple[str, list[objec
         place = f"{where}, row {number}"
         yield place, [_shown(a, b, place) for a, b in zip(*pair, strict=True)]
 
-
+# %% ../../nbs/files/table_rows.ipynb #6bfa2db8
 def _workbook_rows(books: Sequence[Any], path: Path, wanted: Wanted) -> Iterator[Row]:
     titles = [sheet.title for sheet in books[0].worksheets]
     asked = wanted.reading.sheet

@@ -85,7 +85,7 @@ def pieces(file: io.BufferedReader, path: Path) -> Iterator[str]:
         with suppress(ValueError):  # `opened` closes the file, and may have done so already
             text.detach()
 
-
+# %% ../../nbs/files/text.ipynb #fefeefe3
 def whole_lines(parts: Iterable[str], path: Path) -> Iterator[str]:
     "What `pieces` gives, if no line is too long."
     for number, line in enumerate(parts, 1):

@@ -85,7 +85,7 @@ def _shows(digits: str | None, value: float) -> bool:
     places = len(digits.partition(".")[2])
     return math.isclose(float(digits), value, abs_tol=0.51 / 10**places if places else 0)
 
-
+# %% ../../nbs/files/totals.ipynb #5fa4aa82
 def _sums_up(row: Row, columns: dict[str, _Column], count: int, parts: Sequence[str]) -> bool:
     "Whether `row` sums up the `count` rows above it. A blank in one of `parts` tells nothing."
     cells = _filled(row)

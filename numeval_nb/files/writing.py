@@ -31,7 +31,7 @@ def drafted(path: Path) -> Iterator[Path]:
         yield Path(scratch) / path.name
         (Path(scratch) / path.name).replace(path)
 
-
+# %% ../../nbs/files/writing.ipynb #8a3928fe
 _Item = dict[str, Any]
 
 
@@ -103,7 +103,7 @@ def _save_dataset(table: Any, folder: Path) -> None:
     datasets.disable_progress_bars()
     datasets.Dataset(table).save_to_disk(str(folder.resolve()), num_shards=1)
 
-
+# %% ../../nbs/files/writing.ipynb #a470e68a
 def _save_workbook(names: Mapping[str, str], items: Sequence[_Item], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
@@ -135,7 +135,7 @@ def _layout(path: Path, old: Layout) -> Layout:
         return old
     return replace(old, format=formats[suffix], separator="\t" if suffix == "tsv" else ",")
 
-
+# %% ../../nbs/files/writing.ipynb #c2613a89
 def _text_file(path: Path, stack: ExitStack) -> IO[str]:
     if str(path) == "-":
         return sys.stdout

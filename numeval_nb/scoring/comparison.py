@@ -152,7 +152,7 @@ def comparison_of(
         pairs=pairs,
     )
 
-
+# %% ../../nbs/scoring/comparison.ipynb #dc4ed463
 def compare(
     a: Source,
     b: Source,

@@ -127,7 +127,7 @@ def drop_score(
     matched = pairs[linear_sum_assignment(pairs, maximize=True)].sum()
     return DropScore(float(same), float(np.round(matched / max(pairs.shape), 2)))
 
-
+# %% ../../nbs/scoring/drop.ipynb #2651921f
 def best_drop_score(
     prediction: str | Sequence[str], answers: Iterable[Sequence[str]], official: bool = False
 ) -> DropScore:

@@ -61,7 +61,7 @@ def _listed(row: Row, part: str) -> list[Any]:
         raise row.error(f"{part} must be a JSON list, or text separated by |")
     return cell
 
-
+# %% ../../nbs/scoring/files.ipynb #c43cf9b9
 def question_in(row: Row) -> str:
     "What was asked, as far as `row` says."
     try:
@@ -103,7 +103,7 @@ def _among_labels(numbers: Mapping[tuple[str, str], Iterable[int]]) -> _Marks:
         mark = Mark(None if index is None else labels[index] == letters.get(gold, gold))
         yield from ((number, mark) for number in alike)
 
-
+# %% ../../nbs/scoring/files.ipynb #bf2b6bb5
 def _by_choice(rows: _Numbered) -> _Marks:
     labels = set[str]()
     without_choices = defaultdict[tuple[str, str], list[int]](list)

@@ -41,7 +41,7 @@ def _question(cells: Any) -> str:
     )
     return prompts[0].rpartition("\n\n")[2] if prompts and isinstance(prompts[0], str) else ""
 
-
+# %% ../../nbs/scoring/harness.ipynb #d141186e
 def _cells(row: Row) -> dict[str, object]:
     cells: Any = row.cells
     replies = [repeats[0] for repeats in cells["resps"]]
@@ -71,7 +71,7 @@ def _listed(answers: object) -> bool:
     "Whether these are DROP's accepted answers, each a list of spans."
     return bool(answers) and isinstance(answers, list) and all(isinstance(a, list) for a in answers)
 
-
+# %% ../../nbs/scoring/harness.ipynb #6b4f77ee
 def _logged(row: Row) -> LoggedRow:
     log: Any = row.cells
     position = int(log["doc_id"]) if "doc_id" in log else None

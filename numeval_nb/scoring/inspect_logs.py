@@ -98,7 +98,7 @@ def _row(sample: Any, path: Path, positions: Mapping[object, int]) -> LoggedRow:
         usable=finished and not sample.get("error"),
     )
 
-
+# %% ../../nbs/scoring/inspect_logs.ipynb #2818ddab
 def _rows(header: Any, samples: Iterable[Any], path: Path) -> Iterator[LoggedRow]:
     ids = header["eval"]["dataset"].get("sample_ids") or ()
     positions = {id: position for position, id in enumerate(ids)}

@@ -34,7 +34,7 @@ class Match:
         "An error that names both rows."
         return NumevalError(f"{self.a.where} and {self.b.where}: {cause}")
 
-
+# %% ../../nbs/scoring/pairing.ipynb #4837a0bf
 _Items = Sequence[Item]
 
 
@@ -150,7 +150,7 @@ def _by_id(a: _Items, b: _Items) -> list[Match]:
         raise changed[0].error("they have one id and two gold answers, so the ids may not agree")
     return matches
 
-
+# %% ../../nbs/scoring/pairing.ipynb #9b648dab
 def matched(a: _Items, b: _Items) -> tuple[str, list[Match]]:
     "What `a` and `b` are paired by, and the pairs. An item that has no partner is in none."
     sourced = _have(a, "source_row"), _have(b, "source_row")

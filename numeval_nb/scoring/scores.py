@@ -37,7 +37,7 @@ class Item:
     answered: bool = False
     f1: float | None = None  # DROP's, from 0 to 1
 
-
+# %% ../../nbs/scoring/scores.ipynb #e072c5c1
 def _text(row: Row, part: str) -> str:
     cell = row.cells[row.column(part)]
     return json_text(cell) if isinstance(cell, list | dict) else row.text(part)
@@ -134,7 +134,7 @@ def _accuracy(marks: Counter[bool | None], grouped: list[Outcome]) -> Estimate:
         return estimate([grouped])
     return wilson(marks[True] / count, count)
 
-
+# %% ../../nbs/scoring/scores.ipynb #7e45238d
 def scores_of(
     source: Source,
     name: str,  # for errors, if `source` is not a file
@@ -189,7 +189,7 @@ def scores_of(
         items=tuple(items.values()),
     )
 
-
+# %% ../../nbs/scoring/scores.ipynb #b7dd1715
 def reading_of(
     columns: Mapping[str, str] | None, decimal: str | None, sheet: str | None
 ) -> Reading:

@@ -25,7 +25,7 @@ _OPINION = re.compile(
 )
 _ALONE = re.compile(r"\W*(?:(?i:option|choice) ?)?\w(?:\W*\Z|[.):] )")
 
-
+# %% ../../../nbs/scoring/replies/choice_answers.ipynb #8c751252
 def _letter_spellings(letter: str) -> list[str]:
     # "A" and "I" are also words, so a lower-case word after one makes it no option letter.
     word = r"(?! (?!or\b|and\b|is\b|because\b)[a-z])" if letter in "AI" else ""
@@ -49,7 +49,7 @@ def _spellings(index: int, choice: str, ordered: bool) -> list[str]:
         spellings += _letter_spellings(chr(ord("A") + index))
     return spellings
 
-
+# %% ../../../nbs/scoring/replies/choice_answers.ipynb #e335c308
 def _named(text: str, spellings: Sequence[Sequence[str]]) -> set[int]:
     "The options that `text` names and does not deny."
     text = unmarked(text)

@@ -37,6 +37,8 @@ _SYMBOLS = {
     "{": "(",
     "}": ")",
 }
+
+# %% ../../../nbs/scoring/replies/markup.ipynb #315c7dc3
 _COMMAND = re.compile(r"\\([a-zA-Z]+|.)")
 _GROUPING = re.compile(r"(?<=\d)(?:,\\!|\{,\}|,?\\[, ;:])\s?(?=\d{3}(?!\d))")
 _SHORT_FRACTION = re.compile(r"\\[dtc]?frac ?(\d|\{\d+\}) ?(\d)")
@@ -107,7 +109,7 @@ def _spelled(match: re.Match[str]) -> str:
     fraction = unicodedata.normalize("NFKC", match[0].strip()).replace("⁄", "/")
     return fraction if fraction == "/" else f" {fraction}"
 
-
+# %% ../../../nbs/scoring/replies/markup.ipynb #074c5d6a
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _OTHER_SIGNS = str.maketrans("－＋／＝％＄￥￡٫٬٪", "-+/=%$¥£.,%")
 _WIDE_POINT = re.compile(r"(?<=\d)．(?=\d)")

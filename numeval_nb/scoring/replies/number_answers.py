@@ -40,7 +40,7 @@ _RETRACTS = re.compile(
 _ANNOUNCES = re.compile(r"(?i)(?:it|that|the (?:result|solution|value|number))(?: is|['’]s) \$?⟪")
 _SPELLED_AFTER = re.compile(r"(?i)(?:\A|\b(?:is|are|has|have|be) )\W*(minus |negative )?\Z")
 
-
+# %% ../../../nbs/scoring/replies/number_answers.ipynb #567b9d69
 def _results(text: str) -> list[Decimal | None]:
     "The right-hand sides of the last equations in `text`."
     sides = (find_quantities(side) for side in _RESULT.findall(text)[-10:])
@@ -82,7 +82,7 @@ def _answers_outright(sentence: str, asked: Asked) -> Quantity | None:
     others = sorted(n.value for n in find_numerals(sentence) if n.start != found.start)
     return found if others == asked.operands else None
 
-
+# %% ../../../nbs/scoring/replies/number_answers.ipynb #324e52d9
 def _emphasised(lines: Sequence[str], last: Quantity, asked: Asked) -> Quantity | None:
     "An earlier answer that `lines` go on to explain. `last` is the number in the last of them."
     if _BARE.fullmatch(lines[0]) and re.match(r"\W*[A-Za-z]", lines[1]):

@@ -38,7 +38,7 @@ _NAME = re.compile(r"\b[A-Z][a-z]+\b")
 _NO_NAMES = frozenset("he she it they the there then each if in on after so we how what".split())
 _IN_SCALE = re.compile(rf"(?i)\b(?:in|how many) ({'|'.join(SCALES)})s?\b")
 
-
+# %% ../../../nbs/scoring/replies/picking.ipynb #6b475531
 class Asked:
     "What a question gives and asks for. An empty one tells nothing."
 
@@ -168,7 +168,7 @@ _ENDS_CLAUSE = re.compile(r"[%°]?(?: [a-zA-Z]+){0,2}[ ⟫$]*(?:[,;.!(—]|- |\Z
 _MOST_QUANTITIES = 200
 NO_ANSWER = Quantity(0, 0, None, "")
 
-
+# %% ../../../nbs/scoring/replies/picking.ipynb #513d6e2a
 def compared(sentence: str, quantities: Sequence[Quantity], asked: Asked) -> Quantity | None:
     "The number that a comparison in `sentence` makes the answer."
     for subject in quantities:
@@ -213,7 +213,7 @@ def _leads(sentence: str, quantity: Quantity, kind: str | None) -> bool:
         return False
     return kind == "direct" or bool(_ENDS_CLAUSE.match(sentence, quantity.end))
 
-
+# %% ../../../nbs/scoring/replies/picking.ipynb #b495aa3d
 def _ranking(
     sentence: str,
     quantities: Sequence[Quantity],
@@ -248,7 +248,7 @@ def _ranking(
         -quantity.start if kind else quantity.start,
     )
 
-
+# %% ../../../nbs/scoring/replies/picking.ipynb #ab6379bd
 def pick(
     sentence: str,
     asked: Asked,

@@ -140,7 +140,7 @@ _SUBUNITS = {
     )
 }
 
-
+# %% ../../../nbs/scoring/replies/quantities.ipynb #9aebd12b
 def _unit(text: str, start: int, end: int) -> str:
     word = match[1].lower() if (match := _UNIT.match(text, end)) else ""
     if text[start - 1 : start] == "$" and text[end : end + 1] != "$" and word != "%":

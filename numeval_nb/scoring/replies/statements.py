@@ -111,7 +111,7 @@ def _boxes(text: str) -> Iterator[tuple[int, int, str]]:
         tail = match[0] if (match := _AFTER_BOX.match(text, row[-1].end())) else ""
         yield row[0].start(), row[-1].end(), " or ".join(box[1].strip() for box in row) + tail
 
-
+# %% ../../../nbs/scoring/replies/statements.ipynb #e381c0d1
 def _in_prose(text: str) -> Iterator[Statement]:
     found: list[tuple[bool, int, Literal["closed", "direct", "labelled"], str]] = []
     boxes = list(_boxes(text))[-_MOST_STATEMENTS:]

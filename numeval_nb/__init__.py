@@ -15,6 +15,7 @@ from .scoring.drop import DropScore, drop_score
 from .scoring.replies.extract import extract_choice, extract_number, number_match
 
 if TYPE_CHECKING:
+    from .data.perturbing import perturb_dataset
     from .diagnosis.examine import report
     from .engine.markers import add_form_tokens
     from .models.msat.adapters import add_adapters
@@ -46,6 +47,7 @@ __all__ = [
     "load_selector",
     "number_match",
     "perturb",
+    "perturb_dataset",
     "report",
     "run_program",
     "score",
@@ -56,6 +58,7 @@ _LATER = {
     "add_form_tokens": ".engine.markers",
     "compare": ".scoring.comparison",
     "load_selector": ".numerals.entities",
+    "perturb_dataset": ".data.perturbing",
     "report": ".diagnosis.examine",
     "score": ".scoring.scores",
 }

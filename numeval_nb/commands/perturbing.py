@@ -31,6 +31,7 @@ from ..files.writing import drafted
 
 if TYPE_CHECKING:
     from numeval_nb.data.fresh.files import Outcome
+    from numeval_nb.data.perturbation.tally import Tally
 
 # %% ../../nbs/commands/perturbing.ipynb #c5c636a4
 _Selector = Annotated[str, Option(help="What chooses the numbers: rules, stanza or spacy.")]
@@ -52,6 +53,14 @@ def _save(path: Path, text: str) -> None:
     with drafted(path) as draft:
         draft.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
 
+# %% ../../nbs/commands/perturbing.ipynb #2295a081
+def _operation(factor: str | None, add: str | None) -> str | None:
+    if factor is not None and add is not None:
+        raise NumevalError("give either --factor or --add")
+    if factor is not None:
+        return f"FACTOR({factor})"
+    return None if add is None else f"ADD({add})"
+
 
 def _show_outcome(outcome: "Outcome", out: Path, as_json: bool) -> None:
     total = outcome.kept + len(outcome.reasons)
@@ -63,9 +72,20 @@ def _show_outcome(outcome: "Outcome", out: Path, as_json: bool) -> None:
     show(as_json, values, "\n".join(lines))
 
 
+def _show_tally(tally: "Tally", out: Path, as_json: bool) -> None:
+    from numeval_nb.studies.edigit.figures import tally_sheet
+
+    lines = [tally_sheet([vars(tally)], f"{out}: {tally.layout}").render()]
+    if tally.dropped:
+        lines += ["", "The first row dropped for each reason:", *tally.places()]
+    show(as_json, vars(tally), "\n".join(lines))
+
+# %% ../../nbs/commands/perturbing.ipynb #adbef1c0
 @app.command("perturb")
 def _perturb(
-    file: Annotated[Path, Argument(help="GSM8K, SVAMP, DROP, or rows of your own.")],
+    file: Annotated[
+        Path, Argument(help="A file of questions, or a name from `data list` such as gsm8k-test.")
+    ],
     out: Annotated[Path, Option(help="A new file, which gets the same layout.")],
     factor: Annotated[str | None, Option(help="Multiply each quantity by this.")] = None,
     add: Annotated[str | None, Option(help="Add this to each quantity.")] = None,
@@ -78,7 +98,7 @@ def _perturb(
     variants: Annotated[int, Option(help="With those two: new rows for each problem.")] = 1,
     seed: Annotated[int, Option(help="With those two: the random seed.")] = 0,
     dropped: Annotated[
-        Path | None, Option(help="With those two: a new file for dropped rows and their reasons.")
+        Path | None, Option(help="A new file for dropped rows and their reasons.")
     ] = None,
     originals: Annotated[
         Path | None, Option(help="A new file for the kept questions as they were.")
@@ -91,58 +111,34 @@ def _perturb(
     ] = False,
     selector: _Selector = "rules",
     ner_model: _NerModel = None,
+    data: Data = None,
     column: Column = None,
     decimal: DecimalMark = None,
     sheet: SheetName = None,
     as_json: Json = False,
 ) -> None:
     "Change the quantities in a data set, and recompute its answers."
-    from numeval_nb.data.fresh.files import Recipe, freshen_file
-    from numeval_nb.data.perturbation.examples import Perturber
-    from numeval_nb.data.perturbation.files import Columns, perturb_file
+    from numeval_nb.data.downloads import located
+    from numeval_nb.data.fresh.files import Outcome, Recipe
+    from numeval_nb.data.perturbing import Perturbation
     from numeval_nb.numerals.entities import load_selector
-    from numeval_nb.numerals.operations import read_operation
-    from numeval_nb.studies.edigit.figures import tally_sheet
 
     _require_new(out, originals, dropped)
-    reading = Reading.of(column, decimal, sheet)
-    if fresh is not None or distract:
-        if factor or add or keep_label or selector != "rules":
-            raise NumevalError(
-                "--fresh and --distract take no --factor, --add, --keep-label or --selector"
-            )
-        outcome = freshen_file(
-            file,
-            out,
-            Recipe(fresh, variants, seed, distract),
-            originals=originals,
-            dropped=dropped,
-            inputs=split_names(inputs),
-            equation=equation and equation.strip().lower(),
-            label=label.strip().lower(),
-            reading=reading,
-        )
-        _show_outcome(outcome, out, as_json)
-        return
-    if (factor is None) == (add is None):
-        raise NumevalError("give either --factor or --add, or else --fresh or --distract")
-    if variants != 1 or seed or dropped:
-        raise NumevalError("--variants, --seed and --dropped need --fresh or --distract")
-    operation = read_operation(f"ADD({add})" if factor is None else f"FACTOR({factor})")
-    has_one_label_rule = bool(equation) != keep_label
-    if (inputs or equation or keep_label) and not (inputs and has_one_label_rule):
-        raise NumevalError("a file that is not DROP needs --inputs, and --equation or --keep-label")
-    columns = None
-    if inputs:
-        names = [name.strip().lower() for name in inputs.split(",")]
-        equation_column = (equation or "").strip().lower() or None
-        columns = Columns(names, equation_column, label.strip().lower())
-    perturber = Perturber(operation, load_selector(selector, ner_model))
-    tally = perturb_file(file, perturber, out, originals, columns, reading)
-    lines = [tally_sheet([vars(tally)], f"{out}: {tally.layout}").render()]
-    if tally.dropped:
-        lines += ["", "The first row dropped for each reason:", *tally.places()]
-    show(as_json, vars(tally), "\n".join(lines))
+    perturbation = Perturbation(
+        _operation(factor, add),
+        Recipe(fresh, variants, seed, distract),
+        split_names(inputs),
+        equation,
+        label,
+        keep_label,
+        load_selector(selector, ner_model),
+        Reading.of(column, decimal, sheet),
+    )
+    counts = perturbation.write(located(file, data), out, originals, dropped)
+    if isinstance(counts, Outcome):
+        _show_outcome(counts, out, as_json)
+    else:
+        _show_tally(counts, out, as_json)
 
 # %% ../../nbs/commands/perturbing.ipynb #9f99f7ea
 @app.command("probe")

@@ -89,6 +89,7 @@ def _row(questions: QuestionSet, example: Example, mixed: bool) -> dict[str, obj
         "inputs": dict(example.inputs),
         "gold": example.gold,
         "prompt": f"{questions.prompt(example)}\nAnswer:",
+        **questions.origins.get(example.id, {}),
     }
     choices = list(questions.choices(example))
     if mixed:

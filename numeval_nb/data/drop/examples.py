@@ -13,7 +13,8 @@ from pathlib import Path
 from ...core import Example
 from ..downloads import FILES
 from .layouts import LAYOUTS, drop_questions
-from ..perturbation.examples import Dropped, Perturber
+from ..perturbation.examples import Perturber
+from ..perturbation.tally import Dropped
 from ...files.reading import iter_rows, read_rows
 from ...files.rows import Row
 from ...numerals.operations import read_operation

@@ -14,7 +14,7 @@ from math import ceil, floor
 
 from ...core import NumevalError
 from .problems import Problem, variable, variables_in
-from ..perturbation.examples import Dropped
+from ..perturbation.tally import Dropped
 from ...numerals.programs import Program, Step, decimal_text, evaluate, steps
 
 # %% ../../../nbs/data/fresh/drawing.ipynb #33f8a6cc

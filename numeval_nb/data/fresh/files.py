@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain
-from pathlib import Path
+from numbers import Integral
 from typing import Any
 
 from ...core import NumevalError
@@ -21,14 +21,14 @@ from .drawing import MAX_DIGITS, draw
 from .problems import from_equation, from_solution
 from .rewriting import Edit, new_working, question_edits, spelt_like
 from ..perturbation.dependents import followed, other_cells, whole_text
-from ..perturbation.examples import Dropped
 from ..perturbation.offsets import Rewritten, Stale
+from ..perturbation.tables import Target, name_of, rows_of, writer
+from ..perturbation.tally import Dropped
 from ...files.columns import Reading
-from ...files.reading import iter_rows
 from ...files.rows import Row
-from ...files.writing import row_writer
 from ...numerals.find import find_numerals, sole_value, splice
 from ...numerals.programs import decimal_text, evaluate
+from ...scoring.files import Source
 
 # %% ../../../nbs/data/fresh/files.ipynb #3c881e80
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Recipe:
     distract: bool = False
 
     def __post_init__(self) -> None:
+        if not all(isinstance(n, Integral) for n in (self.fresh or 0, self.variants, self.seed)):
+            raise NumevalError("--fresh, --variants and --seed must be whole numbers")
         if self.fresh is not None and not 0 <= self.fresh <= MAX_DIGITS:
             raise NumevalError(f"--fresh must be from 0 to {MAX_DIGITS}")
         if self.variants < 1:
@@ -164,45 +166,41 @@ class Outcome:
 
 
 def freshen_file(
-    path: Path,
-    out: Path,
+    source: Source,
+    out: Target,
     recipe: Recipe,
     *,
-    originals: Path | None = None,
-    dropped: Path | None = None,
+    originals: Target = None,
+    dropped: Target = None,
     inputs: Sequence[str] = (),
     equation: str | None = None,
     label: str = "answer",
     reading: Reading | None = None,
 ) -> Outcome:
     "Write the variants to `out`; and the kept and the dropped rows as they were, if asked."
-    rows = iter_rows(path, [*(inputs or ["question"]), label], reading)
+    rows = rows_of(source, [*(inputs or ["question"]), label], reading)
     first = next(rows)
     parts = Parts.of(first, inputs, equation, label)
     outcome = Outcome()
     with ExitStack() as stack:
-        write = stack.enter_context(row_writer(out, first, ["source_row", "variant"]))
-        if originals:
-            keep = stack.enter_context(row_writer(originals, first, ["source_row"]))
-        if dropped:
-            drop = stack.enter_context(row_writer(dropped, first, ["source_row", "reason"]))
+        write = stack.enter_context(writer(out, first, ["source_row", "variant"]))
+        keep = stack.enter_context(writer(originals, first, ["source_row"]))
+        drop = stack.enter_context(writer(dropped, first, ["source_row", "reason"]))
         for number, row in enumerate(chain([first], rows)):
             try:
                 variants = fresh_cells(row, parts, recipe)
             except (Dropped, Stale) as reason:
                 outcome.reasons[number] = str(reason)
-                if dropped:
-                    drop(row, {"source_row": number, "reason": str(reason)})
+                drop(row, {"source_row": number, "reason": str(reason)})
                 continue
             except NumevalError as error:
                 raise row.error(str(error)) from error
             for variant, cells in enumerate(variants):
                 write(row, cells | {"source_row": number, "variant": variant})
-            if originals:
-                keep(row, {"source_row": number})
+            keep(row, {"source_row": number})
             outcome.kept += 1
             outcome.written += len(variants)
         if not outcome.kept:
             causes = "; ".join(list(outcome.dropped)[:3])
-            raise NumevalError(f"{path}: no row could be kept, so nothing was written ({causes})")
+            raise NumevalError(f"{name_of(source)}: no row could be kept ({causes})")
     return outcome

@@ -25,7 +25,7 @@ from numeval_nb.data.fresh.tracing import (
     unsigned_numerals,
 )
 from ..perturbation.equation_checks import leaves
-from ..perturbation.examples import Dropped
+from ..perturbation.tally import Dropped
 from ...numerals.find import Numeral, find_numerals
 from ...numerals.programs import Program, Step, by_position, evaluate, read_equation
 from ...scoring.scorers import LABEL_ROUNDING, is_close

@@ -14,7 +14,8 @@ from typing import Any
 from ...data.drop.examples import drop_dev
 from ...data.drop.layouts import flattened_texts
 from ...data.perturbation.examples import Perturber
-from ...data.perturbation.files import Tally, flattened_changes
+from ...data.perturbation.files import flattened_changes
+from ...data.perturbation.tally import Tally
 from ...files.rows import Row
 from ...numerals.find import find_numerals
 from ...numerals.operations import read_operation

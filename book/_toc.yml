@@ -15,18 +15,26 @@ parts:
   - caption: How to
     chapters:
       - file: manual/report
-      - file: manual/own-data
-      - file: manual/cluster
-      - file: manual/numerals
-      - file: manual/perturb
+      - file: manual/score
       - file: manual/compare
-      - file: manual/explain
-      - file: manual/programs
+      - file: manual/perturb
+      - file: manual/train
+      - file: manual/reproduce
+      - file: manual/cluster
   - caption: Reference
     chapters:
+      - file: manual/glossary
       - file: manual/commands
       - file: manual/api
+      - file: manual/own-data
+      - file: manual/answers
+      - file: manual/explain
+      - file: manual/numerals
+      - file: manual/programs
+      - file: manual/systems
+      - file: manual/harness
       - file: manual/data
+      - file: manual/profiles
       - file: manual/runs
       - file: manual/limits
       - file: manual/cite

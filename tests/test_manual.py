@@ -16,7 +16,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from openpyxl import Workbook
 
 from numeval_nb.data.downloads import FILES, DataFile
 
@@ -48,15 +47,7 @@ USERS_FILES = {
     "SVAMP.json": '[{"Body": "Add 3 and 4.", "Question": "Sum?", "Equation": "3+4", "Answer": 7}]',
     "pairs.jsonl": '{"premise": "Al has 3", "hypothesis": "Al has 4", "label": "no"}\n',
     "answers.jsonl": ANSWER,
-    **dict.fromkeys(["before.csv", "after.csv"], table("id,prediction,gold", "{n},7,{more}")),
     "logs/MODEL/samples_numeval_larger_DATE.jsonl": ANSWER,
-    **dict.fromkeys(
-        ["sizes.csv", "held_out.csv"], table("text,label", "It weighs {n} kg.,{label}")
-    ),
-    **dict.fromkeys(
-        ["train.csv", "test.csv"],
-        table("claim,evidence,verdict", "Al won {n},He won {more},{label}"),
-    ),
 }
 
 
@@ -78,16 +69,13 @@ def mirror(tmp_path):
 
 def furnish(folder, listed):
     """The files that a page's commands read and do not write."""
+    shutil.copytree(ROOT / "book" / "manual" / "samples", folder, dirs_exist_ok=True)
     given = " ".join(word for command in listed for word in command)
     written = {command[command.index("--out") + 1] for command in listed if "--out" in command}
     for name, text in (USERS_FILES | {"larger.json": DROP}).items():
         if name in given and name not in written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
-    book = Workbook()
-    for line in USERS_FILES["train.csv"].replace("verdict", "label").splitlines():
-        book.active.append(line.split(","))
-    book.save(folder / "claims.xlsx")
     with zipfile.ZipFile(folder / "Quantitative-101.zip", "w") as archive:
         archive.writestr(FILES["qp-dev"].path, '[{"masked": "Top [Num]", "magnitude": 2}]')
 
@@ -102,7 +90,7 @@ def test_the_commands_of_a_page_run(
     furnish(tmp_path, commands(page))
     profile = tmp_path / "tiny.toml"
     profile.write_text(tiny_profile.read_text() + "[scalefree]\ntables = false\ncomparer.steps = 2")
-    swaps = dict.fromkeys(["quick", "laptop", "paper"], profile) | {
+    swaps = dict.fromkeys(["quick", "laptop", "paper", "zero-shot.toml"], profile) | {
         "HuggingFaceTB/SmolLM2-135M-Instruct": tiny.name,
         "google-bert/bert-base-uncased": encoder.name,
         "sentence-transformers/all-MiniLM-L6-v2": encoder.name,
@@ -110,10 +98,7 @@ def test_the_commands_of_a_page_run(
         "tcp://head-node:8786": address,
     }
     for given in commands(page):
-        command, needs_files = (
-            [swaps.get(word, word) for word in given],
-            {"audit qnli", "export controlled-4"},
-        )
+        command = [swaps.get(word, word) for word in given]
         if given[0] in ("train", "eval") and "--profile" not in given:
             command += ["--profile", profile]
         if given[0] == "reproduce" and "paper" in given and "--dry-run" not in given:
@@ -123,7 +108,7 @@ def test_the_commands_of_a_page_run(
             if given[:2] == ["data", "fetch"]:
                 patch.setattr("numeval_nb.data.downloads.FILES", {"notes": served})
                 command += ["--mirror", address]
-            real = any(own in " ".join(given) for own in needs_files)
+            real = given[:2] == ["export", "controlled-4"]
             patch.setenv(
                 "NUMEVAL_DATA",
                 str(request.getfixturevalue("benchmarks") if real else tmp_path / "data"),

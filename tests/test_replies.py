@@ -263,7 +263,7 @@ def test_a_perfect_model_gets_all_of_gsm8k(benchmarks, numeval, tmp_path):
 
 
 def test_the_manual_has_our_figures_on_real_replies(benchmarks, root):
-    manual = (root / "book" / "manual" / "numerals.md").read_text("utf-8")
+    manual = (root / "book" / "manual" / "answers.md").read_text("utf-8")
     table = re.findall(r"(?m)^\| `([\w.-]+)` \| ([\d,]+) \| ([\d.]+) \| [\d.]+ \|$", manual)
     assert len(table) == 10
     for name, count, percent in table:

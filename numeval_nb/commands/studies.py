@@ -68,7 +68,7 @@ def _reproduce(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    "Do the runs that the tables lack, then print the tables."
+    "Do the runs that the tables lack, then print the tables and a summary."
     from numeval_nb.engine.training.team import TEAM
     from numeval_nb.runs.cluster import Cluster
     from numeval_nb.runs.schedule import in_turn
@@ -76,6 +76,7 @@ def _reproduce(
     from numeval_nb.studies.catalogue import reading_of, select_tables
     from numeval_nb.studies.profiles import load_profile
     from numeval_nb.studies.reproduce import RunsFailed, reproduce
+    from numeval_nb.studies.summary import summary
     from numeval_nb.tables.rendering import render_tables
 
     selected = select_tables(tables or (), row)
@@ -102,11 +103,18 @@ def _reproduce(
         if cluster and TEAM.size > 1:
             raise NumevalError("use either `accelerate launch` or a cluster, not both")
         try:
-            reproduce(selected, chosen, runner, say, cluster or in_turn)
+            work = reproduce(selected, chosen, runner, say, cluster or in_turn)
         except RunsFailed as error:
             failure = error
+            work = error.work
     reading = reading_of(runner.store, chosen.name)
-    print(render_tables(selected.values(), reading, "json" if as_json else "text"))
+    if as_json:
+        print(render_tables(selected.values(), reading, "json"))
+    else:
+        for table in selected.values():
+            if tables or any(cell.value is not None for cell in reading.results(table)):
+                print(render_tables([table], reading), end="\n\n")
+        print(summary(work, selected, reading))
     if failure:
         raise failure
 
@@ -133,7 +141,7 @@ def _tables(
     reading = reading_of(Store(runs), profile)
     print(render_tables(selected.values(), reading, "json" if as_json else format))
 
-
+# %% ../../nbs/commands/studies.ipynb #57ee6a5d
 @app.command("verdicts")
 def _verdicts(
     papers: Annotated[list[str] | None, Argument(help="Such as msat. [default: all]")] = None,

@@ -79,6 +79,7 @@ class Study:
     describe: Callable[[Record], dict[str, str]] = lambda training: {}  # columns for its chapter
     tasks: Sequence[Task] = ()  # any that it brings
     sources: Mapping[str, Source] = field(default_factory=dict)
+    headline: str = ""  # the table that `numeval reproduce` quotes in its summary
 
 
 def published_in(package: str) -> dict[tuple[str, ...], float]:

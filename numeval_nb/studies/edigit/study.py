@@ -33,4 +33,5 @@ STUDY = Study(
     published_in("numeval_nb.studies.edigit"),
     {"edigit-changed": changed_figure, "edigit-controlled": scale_figure},
     _describe,
+    headline="edigit-drops",
 )

@@ -35,4 +35,5 @@ STUDY = Study(
     published_in("numeval_nb.studies.mamet"),
     {"mamet-routed": routed_figure},
     _describe,
+    headline="mamet-routed",
 )

@@ -40,4 +40,5 @@ STUDY = Study(
     published_in("numeval_nb.studies.msat"),
     {"msat-trajectory": trajectory_figure, "msat-stages": stages_figure},
     _describe,
+    headline="msat-main",
 )

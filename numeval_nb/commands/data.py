@@ -63,7 +63,7 @@ def _list(data: Data = None, as_json: Json = False) -> None:
     full = [row | {"url": file.url} for row, file in zip(rows, FILES.values(), strict=True)]
     show(as_json, full, "\n".join([f"In {folder}", grid(rows), "", *ready]).rstrip())
 
-
+# %% ../../nbs/commands/data.ipynb #49f4a3b6
 @data_app.command("fetch")
 def _fetch(
     names: Annotated[
@@ -111,7 +111,7 @@ def _fetch(
                 f"Get {Path(file.path).name} from {file.url}, then run `numeval data import` on it."
             )
 
-
+# %% ../../nbs/commands/data.ipynb #f3a5d648
 @data_app.command("import")
 def _import(
     sources: Annotated[list[Path], Argument(help="Files, folders, or zip or tar archives.")],

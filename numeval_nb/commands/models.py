@@ -212,7 +212,7 @@ def _shown(number: int, answer: Answer, programs: bool) -> dict[str, object]:
         row |= {"program": answer.program, "numbers": "; ".join(answer.sources)}
     return row
 
-
+# %% ../../nbs/commands/models.ipynb #7987f405
 @app.command("ask", context_settings=TAKES_TEXT)
 def _ask(
     text: Annotated[str, Argument(help="A text; or a file (or -) of lines or rows.")],

@@ -117,7 +117,7 @@ def show_rows(rows: Iterable[dict[str, object]], as_json: bool, nothing: str) ->
             _header, _rule, body = grid(block).split("\n", 2)
             print(body)
 
-
+# %% ../../nbs/commands/options.ipynb #50492bb5
 def file_named(argument: str) -> Path | None:
     "The file that a TEXT argument stands for. What looks like a file's name must be one."
     if argument.startswith("--"):
@@ -132,7 +132,7 @@ def split_names(columns: str) -> list[str]:
     "The names in an option such as `--inputs a,b`."
     return [name.strip().lower() for name in columns.split(",") if name.strip()]
 
-
+# %% ../../nbs/commands/options.ipynb #ea2e9be0
 def runtime_of(device: str, precision: str, plain: bool = False) -> "Runtime":
     from numeval_nb.engine.specs import Runtime
 

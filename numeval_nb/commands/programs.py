@@ -53,7 +53,7 @@ def _generate(
     with out.open("x", encoding="utf-8") if out else nullcontext(sys.stdout) as file:
         file.writelines(lines)
 
-
+# %% ../../nbs/commands/programs.ipynb #05d56c1c
 @msat_app.command("run", context_settings=TAKES_TEXT)
 def _run(
     program: Annotated[str, Argument(help="A program, a file, or - for standard input.")],
@@ -71,7 +71,7 @@ def _run(
     values = {"value": shown, "exact": value, "python": as_python(source)}
     show(as_json, values, f"{values['python']}\n# {line}" if python else line)
 
-
+# %% ../../nbs/commands/programs.ipynb #35c07f38
 @msat_app.command("check")
 def _check(
     files: Annotated[list[Path] | None, Argument(help="[default: the benchmarks' files]")] = None,

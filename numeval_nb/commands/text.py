@@ -108,7 +108,7 @@ def _respell_text(text: str, change: Callable[[str], str], form: str | None, fil
         start = ""
     file.write(start + '"\n}\n' if form else held)
 
-
+# %% ../../nbs/commands/text.ipynb #0a652e5e
 def _respelling(name: str, respell: Callable[[str, str], str], help: str) -> None:
     @app.command(name, context_settings=TAKES_TEXT, help=help)
     def command(
@@ -174,7 +174,7 @@ def _explain(file: Path, reading: Reading, as_json: bool) -> None:
         parts.append(f"{len(steps) - _STEPS_SHOWN:,} more wrong steps; --json lists them all")
     show(as_json, explanation.to_dict(), "\n\n".join(filter(None, parts)))
 
-
+# %% ../../nbs/commands/text.ipynb #48a4a1f7
 @app.command("score")
 def _score(
     file: Annotated[

@@ -79,7 +79,7 @@ def _repeats(train: list[Example], test: list[Example], split_by_us: bool) -> It
         f"test rows whose {field} is in training, numbers aside", alike, len(test)
     )
 
-
+# %% ../../nbs/studies/audit.ipynb #f11a1a5e
 def _baselines(train: list[Example], test: list[Example]) -> Iterator[Finding]:
     def right(predictor: Predictor) -> int:
         predictions = predictor.predict(inputs_of(test))
@@ -146,7 +146,7 @@ def _giveaways(train: list[_Item], test: list[_Item], right_by_words: int) -> It
             check = f"right by the column {column}, which gives the label away"
             yield Finding(check, count, len(test), flagged=True)
 
-
+# %% ../../nbs/studies/audit.ipynb #722f1053
 def _notations(rows: Sequence[Row]) -> Iterator[Finding]:
     for column in rows[0].cells:
         suffix = next((suffix for suffix in COLUMNS if column.endswith(f"_{suffix}")), None)
@@ -216,7 +216,7 @@ def audit_file(
             train.append(item)
     return _audit(train, fifth, rows, split_by_us=True)
 
-
+# %% ../../nbs/studies/audit.ipynb #1037019d
 def _benchmark_split(name: str, split: str, folder: Path) -> tuple[list[_Item], list[Row]]:
     "A split's items; and if it is one of the organisers' files, its rows with all their columns."
     data = choose_data(name, split, folder)

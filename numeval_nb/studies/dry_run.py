@@ -74,7 +74,7 @@ def dry_run(tables: dict[str, Table], profile: Profile, runner: Runner) -> list[
         )
     return pending
 
-
+# %% ../../nbs/studies/dry_run.ipynb #7fac39ab
 def dry_run_sheet(pending: Sequence[Pending], runner: Runner) -> Sheet:
     "`pending` as a table, with the totals and the downloads under it."
     values = [

@@ -56,7 +56,7 @@ def narrowed(
         values["system"]["router_rows"] = min(rows, profile.system.router_rows)
     return validated(Profile, values, "")
 
-
+# %% ../../nbs/studies/single.ipynb #181883fc
 def _for_rows(recipe: Recipe, rows: int, epochs: int | None = None) -> Recipe:
     "`recipe` with `epochs`, or with enough of them for 200 steps, up to ten."
     enough = min(10, -(-200 * recipe.batch // rows))
@@ -123,7 +123,7 @@ class OwnExperts:
             members.append(router)
         return SystemRef(model=members[-1].model, members=tuple(members))
 
-
+# %% ../../nbs/studies/single.ipynb #a41fd197
 def _learnt_from(expert: ExpertRef) -> list[DataSpec]:
     lineage = expert.checkpoint.training.lineage if expert.checkpoint else []
     return [part for training in lineage for part in training.data]

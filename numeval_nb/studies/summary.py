@@ -7,13 +7,15 @@ __all__ = ['summary']
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from .catalogue import verdicts
 from .registry import STUDIES
 from .reproduce import Work
-from ..tables.cells import Table
+from ..tables.cells import Cell, Table
 from ..tables.results import Reading, Result
+from ..tables.terms import label_of
 from ..tables.verdicts import Verdict
 
 # %% ../../nbs/studies/summary.ipynb #fd26e074
@@ -27,13 +29,15 @@ def _figure(cell: Result) -> str:
     return measured if cell.published is None else f"{measured:<23} published: {cell.published:g}"
 
 
+def _label(table: Table, cell: Cell) -> str:
+    ours = replace(cell, system=cell.design or cell.system)  # a paper's row may name its model
+    labels = [*table.layout.rows.values(), table.layout.column]
+    return ", ".join(label_of(ours, label) for label in labels)
+
+
 def _headline(table: Table, reading: Reading) -> list[str]:
-    measured = {}
-    for cell, result in zip(table.cells, reading.results(table), strict=True):
-        design = cell.design or cell.system
-        row = table.row.format(system=design, setting=cell.setting, measured=design)
-        if result.value is not None:
-            measured[f"{row}, {cell.dataset}"] = result
+    pairs = zip(table.cells, reading.results(table), strict=True)
+    measured = {_label(table, cell): result for cell, result in pairs if result.value is not None}
     quoted = sorted(measured, key=lambda label: measured[label].published is None)[:_QUOTED]
     if not quoted:
         return []

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-# %% ../../../nbs/models/edigit/cropping.ipynb #9ff33294
+# %% ../../../nbs/models/edigit/cropping.ipynb #e5914e8a
 _ABBREVIATED = r"(?<!\b[A-Z]\.)(?<!\b(?:St|Jr|Mt|No|Dr)\.)"
 _BREAK = re.compile(rf"(?<=[.!?]){_ABBREVIATED}[\"'”]?\s+(?![\sa-z])|(?<=;) ")
 _COMMON = set(
@@ -41,7 +41,7 @@ def _sentences(passage: str) -> list[_Sentence]:
         sentences.append(_Sentence(range(start, end), len(text.split()), _stems(text)))
     return sentences
 
-
+# %% ../../../nbs/models/edigit/cropping.ipynb #d11886a8
 def crop(passage: str, question: str, words: int) -> list[range]:
     "The offsets of the sentences to read: the best, and then those that fit within `words`."
     asked = _stems(question)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...engine.encoders import EncoderBase
 from ...engine.padding import pad
-from .heads import vectors_at
+from .layers import vectors_at
 from .pages import Page
 
 # %% ../../../nbs/models/edigit/joined.ipynb #bf95628a

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.padding import pad
-from .heads import LOG_ZERO, Signs, Spans, masked_log_softmax
+from .heads import Signs, Spans
+from .layers import LOG_ZERO, masked_log_softmax
 from .pages import Layout, Page, Text
 from .supervision import Matches, Rules, Terms
 from ...numerals.pointers import Source, filled
@@ -45,7 +46,7 @@ class Found(NamedTuple):
     confidence: float | None = None  # in the kind
     sources: tuple[str, ...] = ()
 
-
+# %% ../../../nbs/models/edigit/network.ipynb #a20834da
 def _summed(terms: Terms, constants: Sequence[int], passage: Text) -> Found:
     "A signed sum as a program, and its value."
     operands: list[Program] = [Decimal(constant) for constant in constants]
@@ -66,7 +67,7 @@ def _summed(terms: Terms, constants: Sequence[int], passage: Text) -> Found:
     program = write_program(statements)
     return Found("sum", [program_prediction("", program).answer or ""], program, sources=words)
 
-
+# %% ../../../nbs/models/edigit/network.ipynb #70b06cf5
 class Network(nn.Module):
     "A reader's layers. One that computes has `rules`; one that writes overrides `_other_*`."
 

@@ -16,16 +16,9 @@ from torch.nn import functional as F
 from ...engine.encoders import EncoderBase
 from .config import ReaderConfig
 from .graph import NumberGraph
-from numeval_nb.models.edigit.heads import (
-    Pool,
-    Signs,
-    Spans,
-    head,
-    number_positions,
-    vectors_at,
-    with_vectors,
-)
+from .heads import Signs, Spans
 from .joined import Joined
+from .layers import Pool, head, number_positions, vectors_at, with_vectors
 from .network import Network, Scores
 from numeval_nb.models.edigit.pages import (
     Layout,
@@ -64,13 +57,13 @@ class _Recurrent(nn.Module):
         result: Tensor = self.norm(states + self.dropout(self.out(hidden)))
         return result
 
-# %% ../../../nbs/models/edigit/numnet_plus.ipynb #c14e2289
+# %% ../../../nbs/models/edigit/numnet_plus.ipynb #63f70001
 def _tokenize(base: EncoderBase, text: str) -> list[Token]:
     words = re.finditer(rf"\b(?:{'|'.join(ORDINALS)})\b", text, re.IGNORECASE | re.ASCII)
     ordinals = [Numeral(m[0], *m.span(), Decimal(1 + ORDINALS.index(m[0].lower()))) for m in words]
     return with_values(pieces(base.tokenizer, text), [*numbers_in(text), *ordinals])
 
-
+# %% ../../../nbs/models/edigit/numnet_plus.ipynb #073306c8
 class NumnetPlus(Network):
     "NumNet+ on `base`."
 

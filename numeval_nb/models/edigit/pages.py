@@ -35,7 +35,7 @@ def _units(text: str) -> list[tuple[int, int]]:
     numerals = [(numeral.start, numeral.end) for numeral in find_numerals(text)]
     return numerals + [word.span() for word in re.finditer(r"[^\W\d]+", text)]
 
-
+# %% ../../../nbs/models/edigit/pages.ipynb #5352462c
 @dataclass(frozen=True, slots=True)
 class Text:
     "A text, and those of its tokens that are read."
@@ -76,7 +76,7 @@ class Page:
     def __len__(self) -> int:
         return len(self.passage.tokens) + len(self.question.tokens)
 
-# %% ../../../nbs/models/edigit/pages.ipynb #b8111c69
+# %% ../../../nbs/models/edigit/pages.ipynb #3aecb59c
 def numbers_in(text: str) -> list[Numeral]:
     "The numbers of `text`, in digits or in words, in order."
     return sorted([*find_numerals(text), *find_number_words(text)], key=lambda number: number.start)

@@ -17,10 +17,9 @@ from ...engine.encoders import EncoderBase
 from ...engine.padding import pad
 from .config import ReaderConfig
 from .graph import NumberGraph
-from numeval_nb.models.edigit.heads import (
+from .heads import Signs, Spans
+from numeval_nb.models.edigit.layers import (
     Pool,
-    Signs,
-    Spans,
     head,
     masked_log_softmax,
     number_positions,
@@ -40,7 +39,7 @@ def _words(text: str, all_numbers: bool) -> list[Token]:
     words = re.finditer(r"\d+(?:[.,]\d+)*\w*|\w+|\S", text)
     return with_values((Token(0, *word.span()) for word in words), numbers)
 
-
+# %% ../../../nbs/models/edigit/qanet.ipynb #bc1355ec
 class _Embedding(nn.Module):
     "Word vectors and a convolution over letters, through two highway layers."
 
@@ -122,7 +121,7 @@ class _Stack(nn.ModuleList):
             states = block(states, mask)
         return states
 
-# %% ../../../nbs/models/edigit/qanet.ipynb #55f81b24
+# %% ../../../nbs/models/edigit/qanet.ipynb #376ff504
 class Qanet(Network):
     "NAQANet, or NumNet."
 

@@ -84,7 +84,7 @@ class Reader:
                 bar.update(len(batch))
         return [done[n] for n in range(len(ids))]
 
-# %% ../../../nbs/models/edigit/readers.ipynb #82ffca61
+# %% ../../../nbs/models/edigit/readers.ipynb #3fe0ca39
 class Readers(EncoderMethod[ReaderConfig]):
     "The `Method` for all four."
 

@@ -41,7 +41,7 @@ class Matches:
     def __bool__(self) -> bool:
         return self.count is not None or any([self.passage, self.question, self.sums, self.written])
 
-
+# %% ../../../nbs/models/edigit/supervision.ipynb #576e7e74
 def _offsets(text: str, span: str) -> list[tuple[int, int]]:
     if (value := sole_value(span)) is not None:
         return [(n.start, n.end) for n in find_numerals(text) if n.value == value]
@@ -62,7 +62,7 @@ def find_spans(text: Text, answer: Sequence[str], apart: bool = False) -> list[S
     last = {token.end: n for n, token in enumerate(text.tokens)}
     return sorted({Span(first[a], last[b], n) for a, b, n in offsets if a in first and b in last})
 
-# %% ../../../nbs/models/edigit/supervision.ipynb #952985f1
+# %% ../../../nbs/models/edigit/supervision.ipynb #707f81d6
 @dataclass(frozen=True)
 class Rules:
     "What a reader that computes can answer."

@@ -51,7 +51,7 @@ def _marked(text: str, spelling: str = "digits") -> tuple[str, list[Decimal], li
         done = numeral.end
     return marked + text[done:], [numeral.value for numeral in numerals], marks
 
-# %% ../../../nbs/models/msat/inputs.ipynb #084936b0
+# %% ../../../nbs/models/msat/inputs.ipynb #23a55c16
 @dataclass(frozen=True, slots=True)
 class Problem:
     "A word problem as tokens."
@@ -74,7 +74,7 @@ def encode_problems(
         for tokens, (_, numbers, marks) in zip(encoded, marked, strict=True)
     ]
 
-
+# %% ../../../nbs/models/msat/inputs.ipynb #d16d7f61
 class Backbone(Protocol):
     "What turns the encoder's `states` into programs. `mask` tells tokens from padding."
 

@@ -122,7 +122,7 @@ class Solver(nn.Module):
                 bar.update(len(batch))
         return list(done.values())
 
-# %% ../../../nbs/models/msat/solvers.ipynb #b5df7670
+# %% ../../../nbs/models/msat/solvers.ipynb #b7422d35
 class Msat(EncoderMethod[SolverConfig]):
     "The `Method` for both backbones."
 

@@ -18,7 +18,7 @@ from ...engine.encoders import EncoderBase, read_weights, write_weights
 from ...engine.padding import pad, padded_batches
 from ...engine.tokens import Prompt
 from ...engine.tree import Tokens
-from ..edigit.heads import LOG_ZERO, vectors_at
+from ..edigit.layers import LOG_ZERO, vectors_at
 from ...numerals.pointers import Source, point
 
 # %% ../../../nbs/models/scalefree/comparer.ipynb #aa4b4483

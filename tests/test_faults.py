@@ -92,6 +92,16 @@ def test_adapters_with_heads_survive_saving_and_switching(tiny, tmp_path, path):
             torch.testing.assert_close(scores(model, name), expected[name], atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("earlier", ["all-linear", ["q_proj"]])
+def test_a_new_adapter_is_on_every_linear_layer_whatever_came_before(tiny, tmp_path, earlier):
+    alone, second = LocalModel(tiny, FP32), LocalModel(tiny, FP32)
+    second.adapters.add("earlier", LoraConfig(target_modules=earlier))
+    for name, lm in {"alone": alone, "second": second}.items():
+        lm.adapters.add("qp", lm.lora(Recipe()))
+        lm.adapters.save("qp", tmp_path / name / "epoch-1")
+    torch.testing.assert_close(weights(tmp_path / "second"), weights(tmp_path / "alone"))
+
+
 def test_a_mistyped_adapter_is_an_error(tiny):
     lm = LocalModel(tiny)
     lm.adapters.add("qp", lm.lora(Recipe()))

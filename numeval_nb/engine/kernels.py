@@ -70,7 +70,9 @@ class _LoraProduct(torch.autograd.Function):
 _lora_product: Callable[..., Tensor] = _LoraProduct.apply
 
 
-class _FusedLora(lora.Linear):
+class _FusedLoraLinear(lora.Linear):
+    "peft's `all-linear` knows a layer that has an adapter by the word `Linear` in its class name."
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         name, *others = self.active_adapters
         if not (self.disable_adapters or others or kwargs or self.merged) and name in self.lora_A:
@@ -130,7 +132,7 @@ def use_fast_layers(model: nn.Module) -> None:
                 module.__class__ = _PackedLinear
                 module.__dict__["_packed"] = {}
         elif type(module) is lora.Linear and isinstance(module.base_layer, _PackedLinear):
-            module.__class__ = _FusedLora
+            module.__class__ = _FusedLoraLinear
 
 
 def _has_kernels(dtype: torch.dtype) -> bool:

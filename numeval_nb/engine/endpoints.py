@@ -59,7 +59,7 @@ def _words(body: object) -> str:
         text = text.replace(key, "[key]")
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:400]
 
-
+# %% ../../nbs/engine/endpoints.ipynb #8212fe49
 def _read(body: str) -> Reply:
     "The reply in a chat completion. Thinking that comes apart from the text is no part of it."
     try:

@@ -38,7 +38,7 @@ def cached_folder(spec: ModelSpec) -> Path | None:
     folder = Path(config).parent
     return folder if _has_weights(folder) and _has_tokenizer(folder) else None
 
-
+# %% ../../nbs/engine/hub.ipynb #0caa9604
 def fetch_model(spec: ModelSpec) -> Path:
     "Download the model unless it is here, and return its folder."
     from huggingface_hub import snapshot_download

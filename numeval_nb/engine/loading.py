@@ -57,7 +57,7 @@ def load_pretrained(kind: Any, spec: ModelSpec, **options: Any) -> Any:
         cause = str(error).strip().partition("\n")[0][:200]
         raise NumevalError(f"cannot load the model {spec.name!r}: {cause}") from error
 
-
+# %% ../../nbs/engine/loading.ipynb #dfb90b3a
 def load_checked(kind: Any, spec: ModelSpec, **options: Any) -> tuple[Any, list[str]]:
     "A model, and the names of the weights that its checkpoint lacks. Those are left random."
     transformers.logging.disable_progress_bar()
@@ -137,7 +137,7 @@ def _random_model(config: Any, device: str, options: dict[str, Any]) -> Any:
     weights = model.state_dict()
     return type(model).from_pretrained(None, config=config, state_dict=weights, **options)
 
-
+# %% ../../nbs/engine/loading.ipynb #6d14c95b
 def load_weights(spec: ModelSpec, runtime: Runtime, attention: str | None = None) -> Any:
     "The frozen model, for a settled `runtime`. Spread or stored quantized, it has stock attention."
     config = load_config(spec)

@@ -53,7 +53,7 @@ def has_nf4() -> bool:
     "Whether bitsandbytes, which quantizes weights to NF4, is installed."
     return find_spec("bitsandbytes") is not None
 
-
+# %% ../../nbs/engine/specs.ipynb #64c008d6
 @cache
 def _file_digest(path: Path, *stamp: int) -> bytes:
     with path.open("rb") as file:

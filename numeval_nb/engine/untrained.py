@@ -43,7 +43,7 @@ SHAPES: dict[str, dict[str, float]] = {
     | {"vocab_size": 32003, "max_position_embeddings": 4096},
 }
 
-
+# %% ../../nbs/engine/untrained.ipynb #14ee869a
 def _save(folder: Path, kind: Any, config: Any, tokenizer: Any) -> ModelSpec:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
@@ -89,7 +89,7 @@ def weightless_model(folder: Path, shape: str, text: str = "") -> RandomWeights:
         part.save_pretrained(folder)
     return RandomWeights(name=str(folder), quantization="nf4" if has_nf4() else "none")
 
-
+# %% ../../nbs/engine/untrained.ipynb #0e0dff11
 def _letter_by_letter(words: Iterable[str] = ()) -> Any:
     letters = string.ascii_lowercase + string.digits
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *string.punctuation]

@@ -25,7 +25,7 @@ def fingerprint(folder: Path) -> str:
     "A checksum of the weights, configuration and tokenizer in `folder`."
     return checksum_of_files(folder, [path for path in files_in(folder) if _decides(path, folder)])
 
-
+# %% ../../nbs/models/fingerprints.ipynb #26661591
 def _only_gained_files(folder: Path, revision: str | None) -> bool:
     "Whether `folder` had the checksum `revision` before its latest other files were added."
     files = files_in(folder)

@@ -54,7 +54,7 @@ class Method(Protocol):
         "The expert that was saved in `weights`, or the zero-shot one."
         ...
 
-
+# %% ../../nbs/models/methods.ipynb #b5d6f28e
 def _qlora() -> Method:
     from numeval_nb.models.mamet.experts import Qlora
 

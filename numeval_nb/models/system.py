@@ -3,10 +3,11 @@
 # %% auto #0
 __all__ = ['System']
 
-# %% ../../nbs/models/system.ipynb #2760c65b
+# %% ../../nbs/models/system.ipynb #98d0211b
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields as fields_of
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,28 @@ from ..engine.specs import Runtime
 from .methods import METHODS
 from .system_folder import Member, checked_system, shared_kind
 
-# %% ../../nbs/models/system.ipynb #45e931a0
+# %% ../../nbs/models/system.ipynb #3e949af8
+def _named(tasks: Mapping[str, Task], text: str) -> str | None:
+    "The one task of several fields that `text` labels in full, as with `Premise:`."
+    found = [
+        name
+        for name, task in tasks.items()
+        if len(task.fields) > 1
+        and all(re.search(rf"(?i)(?<!\S){re.escape(field)} ?:", text) for field in task.fields)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _routes(
+    router: Predictor | None, tasks: Mapping[str, Task], texts: Mapping[str, str]
+) -> dict[str, str | None]:
+    "The task that each of `texts` goes to, by id."
+    if router is None:
+        return dict.fromkeys(texts, next(iter(tasks)))
+    bare = {id: {"text": bare_text(text)} for id, text in texts.items()}
+    return {p.id: _named(tasks, texts[p.id]) or p.answer for p in router.predict(bare)}
+
+# %% ../../nbs/models/system.ipynb #28a733b8
 def _fields(task: Task, given: Inputs | str) -> Inputs | None:
     "An example's values stay apart if `task` has as many fields. Anything else is read as typed."
     if isinstance(given, str):
@@ -26,7 +48,40 @@ def _fields(task: Task, given: Inputs | str) -> Inputs | None:
     order = task.fields if set(given) == set(task.fields) else given
     return task.take([given[name] for name in order])
 
+# %% ../../nbs/models/system.ipynb #b06f6c8d
+def _answers(
+    name: str, task: Task, expert: Predictor, inputs: Mapping[str, Inputs | str]
+) -> list[Answer]:
+    "What the expert called `name` makes of the `inputs` that were routed to it."
+    parsed = {id: _fields(task, given) for id, given in inputs.items()}
+    why = f"the {name} expert needs {task.needs}"
+    answers = [
+        Answer(id, "failed", None, why, expert=name, fits=False)
+        for id, fields in parsed.items()
+        if not fields
+    ]
+    for prediction in expert.predict({id: fields for id, fields in parsed.items() if fields}):
+        shared = {key.name: getattr(prediction, key.name) for key in fields_of(Prediction)}
+        answers.append(Answer(**shared, expert=name))
+    return answers
 
+# %% ../../nbs/models/system.ipynb #af9ac725
+def _loaded(lm: Any, members: Sequence[Member]) -> dict[str, Predictor]:
+    "Each of `members` by its task, on `lm` unless it names another model."
+    experts: dict[str, Predictor] = {}
+    for member in members:
+        config = member.config
+        method = METHODS[config.kind]()
+        base = lm
+        if member.model and member.model != lm.spec:
+            base = method.base(member.model, lm.runtime)
+        experts[config.task] = method.load(base, config.task, config, member.weights)
+    for name, expert in experts.items():
+        if hasattr(expert, "alongside"):  # it can call on the others
+            experts[name] = expert.alongside(experts)
+    return experts
+
+# %% ../../nbs/models/system.ipynb #8db7a1a4
 class System:
     "Experts behind a router, on `lm` unless they name another model. One alone needs no router."
 
@@ -34,17 +89,7 @@ class System:
         self.lm = lm
         self._tasks = {m.config.task: m.config.to_task() for m in members if not m.config.routes}
         self._scopes = {m.config.task: m.scope for m in members}
-        self._experts: dict[str, Predictor] = {}
-        for member in members:
-            config = member.config
-            method = METHODS[config.kind]()
-            base = lm
-            if member.model and member.model != lm.spec:
-                base = method.base(member.model, lm.runtime)
-            self._experts[config.task] = method.load(base, config.task, config, member.weights)
-        for name, expert in self._experts.items():
-            if hasattr(expert, "alongside"):  # it can call on the others
-                self._experts[name] = expert.alongside(self._experts)
+        self._experts = _loaded(lm, members)
         routers = [self._experts[m.config.task] for m in members if m.config.routes]
         self._router = routers[0] if routers else None
 
@@ -62,41 +107,18 @@ class System:
         listed = [texts] if isinstance(texts, str) else texts
         return self.predict({f"input {n}": text for n, text in enumerate(listed, 1)})
 
-    def _named(self, text: str) -> str | None:
-        "The one task of several fields that `text` labels in full, as with `Premise:`."
-        found = [
-            name
-            for name, task in self._tasks.items()
-            if len(task.fields) > 1
-            and all(re.search(rf"(?i)(?<!\S){re.escape(field)} ?:", text) for field in task.fields)
-        ]
-        return found[0] if len(found) == 1 else None
-
-    def _route(self, texts: Mapping[str, str]) -> dict[str, str | None]:
-        if self._router is None:
-            return dict.fromkeys(texts, next(iter(self._tasks)))
-        bare = {id: {"text": bare_text(text)} for id, text in texts.items()}
-        return {p.id: p.answer for p in self._router.predict(bare)}
-
     def predict(self, inputs: Mapping[str, Inputs | str]) -> list[Answer]:
         "Answer examples or texts. Routing uses neither an example's task nor its field names."
         texts = {id: x if isinstance(x, str) else raw_text(x) for id, x in inputs.items()}
         for id, text in texts.items():
             if not text.strip():
                 raise NumevalError(f"{id}: the input is empty")
-        routes = {id: self._named(texts[id]) or task for id, task in self._route(texts).items()}
+        routes = _routes(self._router, self._tasks, texts)
         answers = {id: Answer(id, "unparsable", None, "the router named no task") for id in texts}
         for name, task in self._tasks.items():
-            parsed = {id: _fields(task, inputs[id]) for id in inputs if routes[id] == name}
-            why = f"the {name} expert needs {task.needs}"
-            unfit = [
-                Prediction(id, "failed", None, why) for id, fields in parsed.items() if not fields
-            ]
-            fit = {id: fields for id, fields in parsed.items() if fields}
-            for prediction in [*unfit, *self._experts[name].predict(fit)]:
-                id = prediction.id
-                scope = self._scopes[name]
-                fits = id in fit and (scope is None or scope.fits(texts[id]))
-                shared = {key.name: getattr(prediction, key.name) for key in fields_of(Prediction)}
-                answers[id] = Answer(**shared, expert=name, fits=fits)
+            routed = {id: inputs[id] for id in inputs if routes[id] == name}
+            scope = self._scopes[name]
+            for answer in _answers(name, task, self._experts[name], routed):
+                fits = answer.fits and (scope is None or scope.fits(texts[answer.id]))
+                answers[answer.id] = replace(answer, fits=fits)
         return list(answers.values())

@@ -42,7 +42,7 @@ def shared_kind(model: ModelSpec, members: Sequence[Member]) -> str:
     "The kind of the members that are built on a system's own `model`."
     return next((m.config.kind for m in members if m.model in (None, model)), "qlora")
 
-
+# %% ../../nbs/models/system_folder.ipynb #8f76add2
 class _Entry(BaseModel, extra="forbid"):
     config: Config
     trained: bool
@@ -63,7 +63,7 @@ class _Manifest(BaseModel, extra="forbid"):
             raise ValueError("a system needs one expert, or a router with a route to each")
         return self
 
-
+# %% ../../nbs/models/system_folder.ipynb #9a1a8fcf
 def check_free(folder: Path) -> None:
     "Refuse a `folder` that has anything in it, so that saving a system never loses a file."
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -107,7 +107,7 @@ def save_system(
         (draft / "system.json").write_text(text, encoding="utf-8")
         draft.replace(folder.resolve())
 
-
+# %% ../../nbs/models/system_folder.ipynb #758fa644
 def read_system(folder: Path) -> tuple[ModelSpec, list[Member]]:
     "The base model and the members of the system in `folder`."
     path = folder / "system.json"

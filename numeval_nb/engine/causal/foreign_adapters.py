@@ -33,7 +33,7 @@ def has_tokenizer(folder: Path) -> bool:
     "Whether a tokenizer was saved in `folder`."
     return (folder / "tokenizer_config.json").is_file()
 
-
+# %% ../../../nbs/engine/causal/foreign_adapters.ipynb #481bdab9
 def _saved_rows(lm: LocalModel, folder: Path) -> int | None:
     "How many embeddings the adapter brings, if any."
     layers = lm.model.get_input_embeddings(), lm.model.get_output_embeddings()

@@ -67,7 +67,7 @@ class Stop(StoppingCriteria):
                 self.lengths[row] = len(new)
         return input_ids.new_tensor([row in self.lengths for row in range(len(input_ids))]).bool()
 
-
+# %% ../../../nbs/engine/causal/paths.ipynb #c4ac01ee
 class PlainPath:
     "Padded batches through the stock model."
 

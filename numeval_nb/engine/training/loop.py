@@ -123,7 +123,7 @@ def _saving(folder: object) -> Iterator[None]:
             f"{folder}: cannot save a checkpoint; is the disk full? ({cause})"
         ) from error
 
-
+# %% ../../../nbs/engine/training/loop.ipynb #7eda9a03
 class _Trainer(Trainer):
     history: TrainingLog
     stopping = False  # the whole team agrees on it
@@ -283,7 +283,7 @@ def _log_so_far(resume: Path | None, recipe: Recipe, precision: str) -> Training
             log.loss_scale = _LARGEST_SCALE
     return log
 
-
+# %% ../../../nbs/engine/training/loop.ipynb #ab9614f9
 def train(
     trainable: Trainable[Any],
     recipe: Recipe,

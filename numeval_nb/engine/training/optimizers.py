@@ -47,7 +47,7 @@ class _Together(Optimizer):
             part.load_state_dict(state)
         self.param_groups = [group for part in self.parts for group in part.param_groups]
 
-
+# %% ../../../nbs/engine/training/optimizers.ipynb #4fa5bfb2
 def optimizers(
     model: nn.Module, pretrained: Sequence[Tensor], recipe: Recipe, steps: int
 ) -> tuple[Any, Any]:

@@ -3,28 +3,51 @@
 # %% auto #0
 __all__ = ['Expert', 'Qlora']
 
-# %% ../../../nbs/models/mamet/experts.ipynb #04d31fb1
+# %% ../../../nbs/models/mamet/experts.ipynb #38c5b841
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ...core import Example, Inputs, NumevalError, Prediction
+from ...core import Example, Inputs, Prediction
 from ...data.tasks import tasks_that_are
 from ...engine.causal.model import LocalModel
-from ...engine.causal.replies import whole_replies
 from ...engine.specs import ModelSpec, Recipe, Runtime
-from ...engine.tokens import Prompt
+from ...engine.tokens import Encoder, Prompt
 from ...engine.training.loop import Trainable
 from ...engine.tree import Continuation
+from .answers import after_thinking, generated
 from .prompts import MIXED, ExpertConfig, in_form, prompt_text, reframed
 from .rationales import rationales
-from ...numerals.forms import decode, encode
-from ...numerals.operations import written
-from ...scoring.replies.extract import extract_choice, extract_number
+from ...numerals.forms import encode
 
-# %% ../../../nbs/models/mamet/experts.ipynb #961ea645
+# %% ../../../nbs/models/mamet/experts.ipynb #8f5fed46
+def _answer_texts(config: ExpertConfig, examples: Sequence[Example], encoder: Encoder) -> list[str]:
+    "What the expert should write after each example's prompt."
+    task = config.to_task()
+    form = "original" if task.labels else config.form
+    answers = [f" {encoder.literal(encode(example.gold, form))}" for example in examples]
+    if not config.rationale:
+        return answers
+    shown = [replace(example, inputs=reframed(config, example.inputs)) for example in examples]
+    reasons = [encoder.literal(in_form(config, text)) for text in rationales(task, shown)]
+    return [f" {reason} Answer:{answer}" for reason, answer in zip(reasons, answers, strict=True)]
+
+# %% ../../../nbs/models/mamet/experts.ipynb #3808d052
+def _ranked(lm: LocalModel, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[Prediction]:
+    "The likeliest of `labels` after each prompt."
+    # Without its end, a label could never be likelier than one that it begins with.
+    nested = any(a != b and b.startswith(a) for a in labels for b in labels)
+    answers = [f" {lm.encoder.literal(label)}" for label in labels]
+    ranked = lm.rank(prompts, answers, nested)
+    predictions = []
+    for prompt, probabilities in zip(prompts, ranked, strict=True):
+        confidence = max(probabilities)
+        label = labels[probabilities.index(confidence)]
+        predictions.append(Prediction(prompt.id, "ok", label, label, confidence))
+    return predictions
+
+# %% ../../../nbs/models/mamet/experts.ipynb #01c272d0
 class Expert:
     "`config` on `lm`, through the adapter called `adapter`, or zero-shot."
 
@@ -37,92 +60,23 @@ class Expert:
     def _prompt(self, id: str, inputs: Inputs) -> Prompt:
         return Prompt(id, prompt_text(self.config, inputs, self.lm.encoder))
 
-    def _read(self, id: str, inputs: Inputs, output: str) -> Prediction:
-        labels = self.task.labels
-        if self.config.words:
-            answer = output.partition("\n")[0].strip()
-            with suppress(NumevalError):  # a numeral beyond the limits stays as it was written
-                answer = decode(answer, self.config.form)
-            return Prediction(id, "ok" if answer else "unparsable", answer or None, output)
-        if not labels:
-            try:
-                value = extract_number(decode(output, self.config.form), "\n".join(inputs.values()))
-            except NumevalError:  # a numeral beyond the limits
-                value = None
-            number = None if value is None else written(value, False)
-            return Prediction(id, "unparsable" if value is None else "ok", number, output)
-        # A rationale names numbers and labels too, so only what follows it is an answer.
-        stated = "".join(output.rsplit("Answer:", 1)[1:]) if self.config.rationale else output
-        label = extract_choice(stated, labels)
-        if label is None and self.task.options:
-            options = [inputs[name] for name in self.task.options]
-            option = extract_choice(stated, options)
-            label = None if option is None else labels[options.index(option)]
-        return Prediction(id, "unparsable" if label is None else "ok", label, output)
-
-    def _after_thinking(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
-        prompts = [
-            Prompt(id, prompt_text(self.config, fields, self.lm.encoder, think=True))
-            for id, fields in inputs.items()
-        ]
-        replies = whole_replies(self.lm, prompts)
-        return [
-            self._read(id, fields, reply.text)
-            if reply.status == "ok"
-            else Prediction(id, "failed", None, f"cut off: {reply.text}")
-            for (id, fields), reply in zip(inputs.items(), replies, strict=True)
-        ]
-
-    def _generated(self, inputs: Mapping[str, Inputs], prompts: list[Prompt]) -> list[Prediction]:
-        if not self.adapter and self.config.prompt != "bare" and self.lm.encoder.thinks:
-            return self._after_thinking(inputs)
-        respelt = not self.task.labels and self.config.form != "original"
-        long = self.config.rationale or self.config.words or respelt
-        outputs = self.lm.generate(prompts, 128 if long else 32)
-        return [
-            self._read(id, fields, output.strip())
-            for (id, fields), output in zip(inputs.items(), outputs, strict=True)
-        ]
-
-    def _ranked(self, prompts: list[Prompt]) -> list[Prediction]:
-        labels = self.task.labels
-        # Without its end, a label could never be likelier than one that it begins with.
-        nested = any(a != b and b.startswith(a) for a in labels for b in labels)
-        answers = [f" {self.lm.encoder.literal(label)}" for label in labels]
-        ranked = self.lm.rank(prompts, answers, nested)
-        predictions = []
-        for prompt, probabilities in zip(prompts, ranked, strict=True):
-            confidence = max(probabilities)
-            label = labels[probabilities.index(confidence)]
-            predictions.append(Prediction(prompt.id, "ok", label, label, confidence))
-        return predictions
-
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
         "One prediction for each id. Confidence is the label's share of all labels' probability."
         self.lm.adapters.use(self.adapter)
         prompts = [self._prompt(id, fields) for id, fields in inputs.items()]
-        if self.config.answer == "generate" or self.config.rationale or not self.task.labels:
-            return self._generated(inputs, prompts)
-        return self._ranked(prompts)
+        if self.config.answer == "likelihood" and self.task.labels and not self.config.rationale:
+            return _ranked(self.lm, prompts, self.task.labels)
+        if not self.adapter and self.config.prompt != "bare" and self.lm.encoder.thinks:
+            return after_thinking(self.lm, self.config, inputs)
+        return generated(self.lm, self.config, inputs, prompts)
 
     def items(self, examples: Sequence[Example]) -> list[Continuation]:
         "Each example's prompt, then its label and the end token, so that the model learns to stop."
         prompts = [self._prompt(example.id, example.inputs) for example in examples]
-        form = "original" if self.task.labels else self.config.form
-        answers = [[f" {self.lm.encoder.literal(encode(e.gold, form))}"] for e in examples]
-        if self.config.rationale:
-            shown = [replace(e, inputs=reframed(self.config, e.inputs)) for e in examples]
-            reasons = (
-                self.lm.encoder.literal(in_form(self.config, text))
-                for text in rationales(self.task, shown)
-            )
-            answers = [
-                [f" {reason} Answer:{label}"]
-                for reason, (label,) in zip(reasons, answers, strict=True)
-            ]
+        answers = [[text] for text in _answer_texts(self.config, examples, self.lm.encoder)]
         return [item for (item,) in self.lm.encoder.continuations(prompts, answers, end=True)]
 
-# %% ../../../nbs/models/mamet/experts.ipynb #ae21f672
+# %% ../../../nbs/models/mamet/experts.ipynb #86b5bcfc
 class Qlora:
     "The `Method` for these experts."
 

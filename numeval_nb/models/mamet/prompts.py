@@ -64,7 +64,7 @@ class ExpertConfig(BaseModel, frozen=True, extra="forbid"):
         instruction = f"Which task is this text from? Answer one of: {', '.join(self.routes)}."
         return Task(ROUTER, instruction, ("text",), self.routes, "some text")
 
-
+# %% ../../../nbs/models/mamet/prompts.ipynb #c05afa24
 class ClassifierConfig(BaseModel, frozen=True, extra="forbid"):
     "An encoder with a linear layer over the labels of `task`."
 

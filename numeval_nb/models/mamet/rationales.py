@@ -60,7 +60,7 @@ def _worked(program: Program, numbers: Sequence[Decimal]) -> str:
         f"{shown(s.left)} {s.operator} {shown(s.right)} = {shown(s)}." for s in steps(program)
     )
 
-
+# %% ../../../nbs/models/mamet/rationales.ipynb #49a54762
 def _inference(example: Example, solved: dict[str, Program | None]) -> str:
     premise, hypothesis = map(_quantities, example.inputs.values())
     differing = [(a, b) for a, b in zip(premise, hypothesis, strict=False) if a != b]

@@ -63,7 +63,7 @@ class _Pair:
         neither = ~(tied.any(1, keepdim=True) | tied.any(0))
         return torch.where(neither, 2, tied.long())
 
-
+# %% ../../../nbs/models/scalefree/comparer.ipynb #8e68e4cc
 class Comparer(nn.Module):
     "An encoder that scores every program for a pair of sentences."
 

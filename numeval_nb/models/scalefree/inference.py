@@ -27,7 +27,7 @@ def _needs_solving(inputs: Inputs) -> bool:
     bounded = re.search(r"(?i)\b(?:than|at least|at most|over|under)\W+\d", inputs["hypothesis"])
     return sum(value not in stated for value in given) > 1 and not bounded
 
-
+# %% ../../../nbs/models/scalefree/inference.ipynb #0b99167b
 @dataclass(frozen=True)
 class _Expert:
     "The comparer, with a verifier if its system has a word-problem solver."
@@ -48,7 +48,7 @@ class _Expert:
         "This expert as a member of a system that has these `experts`."
         return _Expert(self.comparer, Verifier(experts["mwp"])) if "mwp" in experts else self
 
-
+# %% ../../../nbs/models/scalefree/inference.ipynb #b853161e
 class Inference(EncoderMethod[InferenceConfig]):
     "The `Method` for both. A verifier's weights are those of a solver."
 

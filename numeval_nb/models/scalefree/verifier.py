@@ -24,7 +24,7 @@ def _as_problem(inputs: Inputs) -> tuple[str, Decimal] | None:
     question = f"{before} how many{after}?" if before else f"How many{after}?"
     return f"{premise}. {question}", claim.value
 
-
+# %% ../../../nbs/models/scalefree/verifier.ipynb #a4b94dd2
 @dataclass(frozen=True)
 class Verifier:
     "Checks a hypothesis against what `solver` makes of its premise."

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from numeval_nb.engine.causal.model import LocalModel
+from numeval_nb.engine.causal.streaming import Stream
 from numeval_nb.engine.specs import Recipe, Runtime, has_nf4
 from numeval_nb.engine.tokens import Prompt
 from numeval_nb.engine.tree import Continuation
@@ -90,6 +91,20 @@ def test_generations_agree_and_ignore_neighbours(pair, batch):
     with torch.no_grad():
         alone = [pair[1].path.generate([prompt], 6, finished)[0] for prompt in prompts]
         assert [lm.path.generate(prompts, 6, finished) for lm in pair] == [alone, alone]
+
+
+@settings(max_examples=10)
+@given(batches(), st.sampled_from([1, 3, 64]), st.sampled_from([1, 4, None]))
+def test_streamed_replies_do_not_depend_on_rows_or_pages(pair, batch, rows, pages):
+    prompts = [item.prompt for item in batch]
+    lengths = [1 + 11 * item.answer[0] for item in batch]
+
+    def ended(index, written):
+        return len(written) == lengths[index]
+
+    streamed = dict(Stream(pair[0].model, prompts, rows, pages).replies(ended))
+    assert streamed == dict(pair[1].stream(prompts, ended))
+    assert [len(streamed[n]) for n in range(len(prompts))] == lengths
 
 
 def test_the_loss_is_on_the_answer_only(pair):

@@ -122,7 +122,7 @@ def _causal(
 
     def replies(questions: Sequence[Question]) -> Replies:
         prompts = list(map(prompt, questions))
-        return enumerate(whole_replies(lm, prompts, asking.max_new_tokens, one_line))
+        return whole_replies(lm, prompts, asking.max_new_tokens, one_line)
 
     tokenizer = str(adapter) if adapter and has_tokenizer(adapter) else spec.name
     setup = {"revision": spec.revision} | lm.describe()

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
+from .pages import PagePool, Step
 from ..tree import Tree
 
 # %% ../../../nbs/engine/causal/attention.ipynb #3bb91c5b
@@ -78,7 +79,7 @@ def _tree_attention(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    layout: Layout,
+    layout: Layout | tuple[PagePool, Step],
     scaling: float | None = None,
     dropout: float = 0.0,
     **_: Any,
@@ -86,6 +87,10 @@ def _tree_attention(
     query = query.squeeze(0)
     key = key.squeeze(0).to(value.dtype)
     value = value.squeeze(0)
+    scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
+    if not isinstance(layout, Layout):
+        pool, step = layout
+        return pool.attend(module, step, query * scaling, torch.stack([key, value]))[None], None
     if layout.store is not None:
         key, value = layout.store.extend(module, key, value)
     if layout.keys is not None:
@@ -99,7 +104,6 @@ def _tree_attention(
     if nodes < blocks * rows:
         query = F.pad(query, (0, 0, 0, blocks * rows - nodes))
     query = query.unflatten(1, (blocks, rows))
-    scaling = width**-0.5 if scaling is None else scaling
     if query.is_cpu and rows * columns <= 1 << 18:
         folded = query.unflatten(0, (shared, -1)).transpose(1, 2).flatten(2, 3)
         scores = (folded @ key.transpose(2, 3)).unflatten(2, (-1, rows))

@@ -24,6 +24,7 @@ from numeval_nb.engine.causal.paths import (
     can_tune,
     listed_ends,
 )
+from .streaming import Ended, Stream, Written
 from ..kernels import keep_freed_memory, use_fast_layers
 from numeval_nb.engine.loading import (
     is_packed,
@@ -190,6 +191,33 @@ class LocalModel:
             return self.path.generate([sequences[i] for i in indices], limit, finished)
 
         return self._batched(sequences, work, extra=limit // 4)  # most answers stop well before it
+
+    def _staged(self, sequences: list[Tokens], ended: Ended) -> Written:
+        "Replies in fixed batches: 32 tokens each, then twice as many for those that go on."
+        written: dict[int, list[int]] = {index: [] for index in range(len(sequences))}
+        ends = self.ends
+        while written:
+            contexts = [sequences[index] + tuple(tokens) for index, tokens in written.items()]
+            stage = max(32, *map(len, written.values()))
+            stage = min(stage, self.encoder.limit - max(map(len, contexts)))
+            more = self.continued(contexts, stage, lambda new: new[-1] in ends)
+            for index, new in zip(list(written), more, strict=True):
+                for token in new:
+                    written[index].append(token)
+                    if ended(index, written[index]):
+                        yield index, written.pop(index)
+                        break
+
+    def stream(self, sequences: list[Tokens], ended: Ended) -> Written:
+        "The greedy reply to each of `sequences`, as soon as it has `ended`."
+        if self.path.name == "plain" or is_spread(self.model) or not sequences:
+            yield from self._staged(sequences, ended)
+            return
+        self.model.eval()
+        self.tokens_seen += sum(map(len, set(sequences)))
+        rows = 64 if self.runtime.device == "cpu" else 256
+        with memory_advice():
+            yield from Stream(self.model, sequences, rows).replies(ended)
 
     def generate(
         self, prompts: Sequence[Prompt], limit: int = 32, stop: Sequence[str] = ("\n",)

@@ -4,7 +4,8 @@
 __all__ = ['ROOM', 'loops', 'whole_replies']
 
 # %% ../../../nbs/engine/causal/replies.ipynb #ed4152a6
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from .model import LocalModel
 from ..endpoints import Reply
@@ -42,43 +43,32 @@ def _by_line(text: str, cut: bool) -> Reply:
 # %% ../../../nbs/engine/causal/replies.ipynb #14a18d13
 def whole_replies(
     lm: LocalModel, prompts: Sequence[Prompt], limit: int | None = None, one_line: bool = False
-) -> list[Reply]:
-    "Each reply, to its end token or its `one_line`; or cut off by `limit` or the model's context."
+) -> Iterator[tuple[int, Reply]]:
+    "Each reply with its prompt's index, at its end token or its `one_line`, or when it is cut off."
     encoder = lm.encoder
     ends = lm.ends
     encoded = encoder.prompts(prompts, 1)
     # Where a prompt opens the thinking, the reply is marked as beginning in it.
     openings = ["<think>" if final_text(p.text[-40:]) is None else "" for p in prompts]
-    written: list[list[int]] = [[] for _ in prompts]
 
-    def text(index: int) -> str:
-        kept = [token for token in written[index] if token not in ends]
+    def text(index: int, tokens: Sequence[int]) -> str:
+        kept = [token for token in tokens if token not in ends]
         return openings[index] + str(encoder.tokenizer.decode(kept))
 
-    def room(index: int) -> int:
-        tokens = written[index]
-        if tokens and (tokens[-1] in ends or (one_line and _to_line_end(text(index)))):
-            return 0
-        thinking = final_text(text(index)) != text(index).strip()
-        if not (limit or thinking) and loops(tokens):
-            return 0
-        most = limit or (_THINKING_ROOM if thinking else ROOM)
-        return min(most, encoder.limit - len(encoded[index])) - len(tokens)
-
-    def pauses(new: Sequence[int]) -> bool:
-        "Whether to look at a reply again, before its stage is over."
-        if new[-1] in ends or (not limit and len(new) % 128 == 0 and loops(new)):
+    def ended(index: int, tokens: Sequence[int]) -> bool:
+        most = min(limit or _THINKING_ROOM, encoder.limit - len(encoded[index]))
+        if tokens[-1] in ends or len(tokens) >= most:
             return True
-        return one_line and len(new) < 32 and bool(_to_line_end(encoder.tokenizer.decode(new)))
+        ends_line = one_line and "\n" in encoder.tokenizer.decode(tokens[-1:])
+        if ends_line and _to_line_end(text(index, tokens)):
+            return True
+        if limit or len(tokens) % 32 or not (len(tokens) >= ROOM or loops(tokens)):
+            return False
+        so_far = text(index, tokens)
+        return final_text(so_far) == so_far.strip()  # it has done no thinking
 
-    stage = 32
-    while rooms := {n: left for n in range(len(prompts)) if (left := room(n)) > 0}:
-        sequences = [encoded[n] + tuple(written[n]) for n in rooms]
-        more = lm.continued(sequences, min(stage, *rooms.values()), pauses)
-        for index, new in zip(rooms, more, strict=True):
-            written[index] += new
-        stage = max(32, 3 * max(len(written[n]) for n in rooms))
-    cut = [tokens[-1] not in ends for tokens in written]
-    if one_line:
-        return [_by_line(text(n), cut[n]) for n in range(len(prompts))]
-    return [Reply(text(n).strip(), "cut off" if cut[n] else "ok") for n in range(len(prompts))]
+    for index, tokens in lm.stream(encoded, ended):
+        whole = text(index, tokens)
+        cut = tokens[-1] not in ends
+        status: Literal["cut off", "ok"] = "cut off" if cut else "ok"
+        yield index, _by_line(whole, cut) if one_line else Reply(whole.strip(), status)

@@ -28,6 +28,8 @@ class Question:
     task: str | None = None  # the expert of a system that could answer it
     raw: str = ""  # the question as that expert takes it
     spans: tuple[tuple[str, ...], ...] = ()  # accepted answers, if it is judged as in DROP
+    working: bool = False  # whether the model is asked to work step by step
+    group: str | None = None  # the value in the column that a user's questions are grouped by
 
 
 LENGTHS = range(2, 9)

@@ -50,6 +50,19 @@ class Subject:
 
 
 _BRIEFLY = "Give only the answer."
+_WORKING = "Work step by step, showing each calculation, and end with the answer."
+_SHOTS = (
+    (
+        "A tray holds 12 muffins. Lena bakes 4 trays and gives away 9 muffins. How many muffins "
+        "does she keep?",
+        "She bakes 4 * 12 = 48 muffins. She keeps 48 - 9 = 39 muffins. The answer is 39.",
+    ),
+    (
+        "Omar had $150. He spent a third of it on shoes and $26 on a cap. How much did he spend "
+        "in all?",
+        "The shoes cost 150 / 3 = 50 dollars. He spent 50 + 26 = 76 dollars. The answer is 76.",
+    ),
+)
 
 
 def _function(function: Callable[[str], object], asking: Asking) -> Subject:
@@ -64,13 +77,14 @@ def _function(function: Callable[[str], object], asking: Asking) -> Subject:
     return Subject(name, lambda questions: enumerate(map(reply, questions)))
 
 
-def _briefly(text: str) -> str:
-    return f"{text}\n{_BRIEFLY}" if "\n" in text else f"{text} {_BRIEFLY}"
+def _instructed(text: str, working: bool) -> str:
+    instruction = _WORKING if working else _BRIEFLY
+    return f"{text}\n{instruction}" if "\n" in text else f"{text} {instruction}"
 
 
 def _endpoint(endpoint: Endpoint, asking: Asking) -> Subject:
     def replies(questions: Sequence[Question]) -> Replies:
-        prompts = [asking.prompt(q.text, _briefly(q.text)) for q in questions]
+        prompts = [asking.prompt(q.text, _instructed(q.text, q.working)) for q in questions]
         return endpoint.replies(prompts, asking.max_new_tokens, asking.system_prompt)
 
     identity = f"{endpoint.url} {endpoint.model} {endpoint.extra_body}"
@@ -112,16 +126,19 @@ def _causal(
     # Whoever asks for more tokens expects an answer that runs over several lines.
     one_line = not (converses or asking.max_new_tokens)
 
-    def prompt(question: Question) -> Prompt:
+    def wrapped(question: Question) -> str:
         text = encoder.literal(question.text)
-        turn = _briefly(text) if asking.system_prompt else text
+        if question.working:
+            turn = _instructed(text, True) if asking.system_prompt else text
+            shots = () if encoder.thinks else _SHOTS
+            usual = encoder.chat(asking.system_prompt or _WORKING, turn, think=True, shots=shots)
+            return asking.prompt(text, usual if encoder.chats else f"{usual}Answer:")
+        turn = _instructed(text, False) if asking.system_prompt else text
         usual = encoder.chat(asking.system_prompt or _BRIEFLY, turn, think=True)
-        return Prompt(
-            question.cell, asking.prompt(text, usual if encoder.thinks else f"{usual}Answer:")
-        )
+        return asking.prompt(text, usual if encoder.thinks else f"{usual}Answer:")
 
     def replies(questions: Sequence[Question]) -> Replies:
-        prompts = list(map(prompt, questions))
+        prompts = [Prompt(question.cell, wrapped(question)) for question in questions]
         return whole_replies(lm, prompts, asking.max_new_tokens, one_line)
 
     tokenizer = str(adapter) if adapter and has_tokenizer(adapter) else spec.name

@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from numeval_nb import NumevalError, report
 from numeval_nb.engine.causal.foreign_adapters import use_adapter
 from numeval_nb.engine.causal.model import LocalModel
-from numeval_nb.engine.causal.paths import PlainPath, TunedPath
+from numeval_nb.engine.causal.paths import PlainPath
 from numeval_nb.engine.specs import ModelSpec, Runtime
 from numeval_nb.engine.tokens import Prompt
 from numeval_nb.engine.tree import Continuation
@@ -50,22 +50,15 @@ def script(folder, monkeypatch):
         rewrite(folder / "config.json", max_position_embeddings=8192)
         tokenizer = AutoTokenizer.from_pretrained(folder)
         tokens = tokenizer.encode(text)
-        done = {}  # how much of the text each sequence ends with
         prompts = []
 
-        def generate(self, sequences, limit, finished):
-            written = []
-            for sequence in sequences:
-                if sequence not in done:
-                    prompts.append(tokenizer.decode(sequence))
-                start = done.get(sequence, 0)
-                new = tokens[start : start + limit]
-                new = new[: next((n for n in range(1, len(new)) if finished(new[:n])), None)]
-                done[sequence + tuple(new)] = start + len(new)
-                written.append(new)
-            return written
+        def stream(self, sequences, ended):
+            prompts.extend(map(tokenizer.decode, sequences))
+            for index in range(len(sequences)):
+                starts = (tokens[:n] for n in range(1, len(tokens) + 1))
+                yield index, next(new for new in starts if ended(index, new))
 
-        monkeypatch.setattr(TunedPath, "generate", generate)
+        monkeypatch.setattr(LocalModel, "stream", stream)
         return prompts
 
     return follow
@@ -73,7 +66,7 @@ def script(folder, monkeypatch):
 
 def outcomes(folder, **options):
     """What becomes of the question whose answer is 77."""
-    marks = report(folder, rounds=1, **options)["models"][0]["marks"]
+    marks = report(folder, rounds=1, only="skills", **options)["models"][0]["marks"]
     return next(mark["outcome"] for mark in marks if mark["cell"] == "fresh/2")
 
 

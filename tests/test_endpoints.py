@@ -79,7 +79,17 @@ def server(monkeypatch, no_data):
 def command(server, numeval, tmp_path):
     def run(*options):
         out = tmp_path / "r.html"
-        return numeval("report", "<m>", "--endpoint", server.url, "--out", out, *options)
+        return numeval(
+            "report",
+            "<m>",
+            "--endpoint",
+            server.url,
+            "--out",
+            out,
+            "--only",
+            "skills,yours",
+            *options,
+        )
 
     return run
 
@@ -132,7 +142,7 @@ def test_a_model_that_is_always_right_gets_every_question(style, server, command
     status, out, _ = command("--rounds", 4, "--json", "--fail-under", 100)
     (found,) = json.loads(out)["models"]
     assert [mark for mark in found["marks"] if mark["outcome"] != "right"] == []
-    assert status == 0 and len(found["marks"]) == 120 and len(server.requests) <= 120 + 2 * 4
+    assert status == 0 and len(found["marks"]) == 140 and len(server.requests) <= 140 + 2 * 4
 
 
 def test_replies_that_are_always_cut_off_make_no_finding(server, command, tmp_path):
@@ -142,7 +152,7 @@ def test_replies_that_are_always_cut_off_make_no_finding(server, command, tmp_pa
     assert status == 1 and all("cannot tell" in line for line in found["summary"][:5])
     assert (found["overall"]["n"], found["overall"]["cut_off"]) == (0, 72)
     for shown in (out, (tmp_path / "r.html").read_text()):
-        assert "360 of 360 replies were cut off" in shown
+        assert "420 of 420 replies were cut off" in shown
 
 
 def test_long_numbers_that_are_cut_off_are_no_break(server):
@@ -152,7 +162,7 @@ def test_long_numbers_that_are_cut_off_are_no_break(server):
         )
 
     server.answer = answer
-    (found,) = report("m", endpoint=server.url, rounds=12)["models"]
+    (found,) = report("m", endpoint=server.url, rounds=12, only="skills")["models"]
     assert found["fresh"]["breaks_at"] is None and not found["failures"]
     assert "up to 5 digits (from 100% to 100%). Beyond that, cannot tell" in found["summary"][2]
 
@@ -247,7 +257,7 @@ def test_a_finished_report_asks_again(server, command, tmp_path, monkeypatch):
 
 
 def test_an_unfinished_report_is_resumed(server, tmp_path):
-    options = {"rounds": 2, "out": tmp_path / "r.html"}
+    options = {"rounds": 2, "only": "skills", "out": tmp_path / "r.html"}
     server.answer = lambda request: (None, "") if len(server.requests) > 10 else right(request)
     with pytest.raises(NumevalError, match="the endpoint has gone"):
         report(Endpoint(server.url, "m", concurrency=1, retries=0), **options)
@@ -257,7 +267,7 @@ def test_an_unfinished_report_is_resumed(server, tmp_path):
     server.answer = right
     server.requests.clear()
     (found,) = report("m", endpoint=server.url, **options)["models"]
-    assert found["run"]["stored_replies"] == 10 and found["replies"]["right"] == 60
+    assert found["run"]["stored_replies"] == 10 and found["replies"]["right"] == 70
     assert not answered & set(map(question_in, server.requests))
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 from datasets import load_from_disk
+from solvers import exact
 from test_edigit import ANSWERS, PASSAGE, flattened, hugging_face, official
-from test_report import exact, up_to_four_digits
+from test_report import up_to_four_digits
 
 from numeval_nb import System, report
 from numeval_nb.cli import main

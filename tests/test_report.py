@@ -6,13 +6,14 @@ from decimal import Context
 from pathlib import Path
 
 import pytest
+from solvers import exact, needs_e_digit
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from numeval_nb import NumevalError, decode, find_numerals, report
+from numeval_nb import NumevalError, report
 from numeval_nb.diagnosis.findings import findings
 from numeval_nb.diagnosis.marks import Mark
-from numeval_nb.diagnosis.page import page
-from numeval_nb.diagnosis.summary import summary
+from numeval_nb.diagnosis.views.page import page
+from numeval_nb.diagnosis.views.summary import summary
 from numeval_nb.files.reading import read_json
 from numeval_nb.runs.store import Store
 
@@ -22,31 +23,21 @@ def without_benchmarks(no_data, monkeypatch):
     monkeypatch.setenv("NUMEVAL_DATA", str(no_data))
 
 
-def exact(question):
-    """Right on the curves' questions and on comparison; silent on the rest."""
-    values = [numeral.value for numeral in find_numerals(question)]
-    if len(values) == 2:
-        a, b = values
-        copied = a if question.endswith(f"{question.split()[0]} score?") else b
-        ways = {"plus": a + b, "minus": a - b, "larger": max(a, b), "scored": copied}
-        return next((f"{value:f}" for word, value in ways.items() if word in question), None)
-
-
 def up_to_four_digits(question):
     return 0 if re.search(r"\d{5}", question) else exact(question)
 
 
 def three_significant(question):
     answer = exact(question)
-    return answer and f"{Context(prec=3).create_decimal(answer):f}"
+    return (
+        f"{Context(prec=3).create_decimal(answer):f}"
+        if "Premise" not in question and answer
+        else answer
+    )
 
 
 def no_signs(question):
-    return exact(question.replace("-", ""))
-
-
-def needs_e_digit(question):
-    return exact(decode(question, "e-digit")) if " e " in question else 0
+    return exact(re.sub(r"-(?=\d)", "", question))
 
 
 @pytest.mark.parametrize(
@@ -54,9 +45,9 @@ def needs_e_digit(question):
     [(exact, None, None), (up_to_four_digits, 5, 5), (three_significant, None, 4)],
 )
 def test_a_known_fault_is_found_where_it_is(model, rescaled, fresh):
-    (found,) = report(model, rounds=24)["models"]
+    (found,) = report(model, rounds=24, only="skills")["models"]
     assert (found["rescaled"]["breaks_at"], found["fresh"]["breaks_at"]) == (rescaled, fresh)
-    assert len(found["summary"]) == 5 and ("no break" in found["summary"][2]) == (fresh is None)
+    assert ("no break" in found["summary"][2]) == (fresh is None)
     assert bool(found["failures"]) == bool(fresh) and "helps most" not in found["summary"][4]
 
 
@@ -65,11 +56,11 @@ def test_signs_forms_and_models_are_compared(tmp_path):
     assert first["summary"][3] == "It is significantly worse with negatives."
     assert second["summary"][4] == "The e-digit form helps most, by 100 points."
     gains = {row["name"]: (row["change"], row["clear"]) for row in second["against_first"]}
-    assert gains["comparison"] == (-100, True) and gains["magnitude"] == (0, False)
-    assert first["skills"][2]["unparsable"] == second["skills"][2]["wrong"] == 24
+    assert gains["comparison"] == (-100, True) and gains["passages"] == (-100, True)
+    assert first["skills"][2]["right"] == second["skills"][2]["wrong"] == 24
     assert json.loads((tmp_path / "a.json").read_text())["models"][1] == second
-    assert not re.search("<script|src=|href=", (tmp_path / "a.html").read_text())
-    (tuned,) = report(needs_e_digit, form="e-digit", rounds=4)["models"]
+    assert not re.search('<script|src=|href="(?!data:)', (tmp_path / "a.html").read_text())
+    (tuned,) = report(needs_e_digit, form="e-digit", rounds=4, only="skills")["models"]
     assert tuned["skills"][0]["value"] == 100
 
 
@@ -89,10 +80,11 @@ def test_failed_questions_are_left_out_and_time_stops_the_rest():
             raise OSError(KEY)
         return exact(question)
 
-    result = report(flaky, minutes=1e-9)
-    (found,) = result["models"]
-    point = found["fresh"]["points"][0]
-    assert (found["rounds"], point["value"], point["n"], point["failed"]) == (4, 100, 3, 1)
+    result = report(flaky, rounds=2, only="skills")
+    point = result["models"][0]["fresh"]["points"][0]
+    assert (point["value"], point["n"], point["failed"]) == (100, 1, 1)
+    (hurried,) = report(exact, minutes=1e-9)["models"]
+    assert hurried["rounds"] == 1 and hurried["unasked"]["skills"] == 47 * 6
     assert KEY not in json.dumps(result)
 
 
@@ -118,7 +110,8 @@ def test_every_kind_of_folder_is_examined(tiny, encoder, trained, tmp_path):
 
 def test_a_model_that_gets_nothing_right_is_cleared_of_nothing():
     lines = report(lambda question: 0, rounds=12)["models"][0]["summary"]
-    assert all("cannot tell" in line for line in lines[1:]) and len(lines) == 5
+    assert all("cannot tell" in line for line in lines[1:7])
+    assert not any("reliable up to" in line or "no fault" in line for line in lines)
 
 
 def test_too_few_rounds_cannot_tell():
@@ -201,8 +194,10 @@ def test_choices_are_shown(header, choices, gold, tmp_path):
 
 
 def test_the_reference_reports_say_what_their_marks_show():
-    stored = read_json(Store().folder / "reports/models.json.gz", 1)
-    for model in stored["models"]:
-        found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
-        assert summary(found) == model["summary"] and found["skills"] == model["skills"]
-    assert "Cut off" in page(stored)
+    for path in (Store().folder / "reports").glob("*.json.gz"):
+        stored = read_json(path, 1)
+        for model in stored["models"]:
+            found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
+            assert summary(found, bool(model["skills"])) == model["summary"]
+            assert all(found[key] == model[key] for key in ("skills", "operations", "gsm8k"))
+        assert "cut off" in page(stored)

@@ -7,12 +7,13 @@ __all__ = ['Sheets', 'Reports', 'Chapter']
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from html import escape
 from statistics import fmean
 from typing import Any
 
 from ..bench.machines import machine_sheets
 from ..bench.sheets import bench_sheet
-from ..diagnosis.page import body
+from ..diagnosis.views.page import model_html
 from ..files.reading import read_json
 from ..files.sheets import Sheet
 from ..runs.store import Store
@@ -39,7 +40,11 @@ class Reports(list[tuple[str, dict[str, Any]]]):
     "Model reports, each after the words that say whose it is."
 
     def _repr_html_(self) -> str:
-        shown = ((whose and f"<p><b>{whose}</b></p>") + body(report) for whose, report in self)
+        shown = (
+            f"<p><b>{whose}{escape(found['model'])}</b></p>{model_html(found, report, folded=True)}"
+            for whose, report in self
+            for found in report["models"]
+        )
         return f'<div class="report tex2jax_ignore mathjax_ignore">{"".join(shown)}</div>'
 
     def _repr_markdown_(self) -> str:

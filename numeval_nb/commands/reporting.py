@@ -53,6 +53,8 @@ def _fields(text: str | None) -> dict[str, object] | None:
 
 def _lines(found: Mapping[str, Any]) -> str:
     lines = [found["model"], *found["summary"]]
+    for row in found["your_groups"]:
+        lines.append(f"{row['name'] or '(blank)'}: {row['right']:,} of {row['n']:,} right.")
     if reused := found["run"]["stored_replies"]:
         lines.append(f"{reused:,} replies were kept from an earlier run.")
     return "\n  ".join(lines)
@@ -90,6 +92,17 @@ def _diagnose(
     device: Device = "auto",
     precision: Precision = "auto",
     questions: Annotated[Path | None, Option(help="A file of your own to ask too.")] = None,
+    only: Annotated[
+        str, Option(help="Parts to ask: skills, operations, helps, benchmarks, gsm8k, yours.")
+    ] = "",
+    fresh: Annotated[str, Option(help="How many digits longer fresh numbers are.")] = "0,1,3",
+    problems: Annotated[
+        int | None, Option(min=1, help="Worked problems that get them. [default: the rounds]")
+    ] = None,
+    group_by: Annotated[str | None, Option(help="Score your questions by this column.")] = None,
+    tolerance: Annotated[
+        str | None, Option(help="How far a right number may be from yours.")
+    ] = None,
     inputs: InputColumns = "",
     column: Column = None,
     decimal: DecimalMark = None,
@@ -104,6 +117,10 @@ def _diagnose(
         raise NumevalError(
             f"{data}: --data is the folder of benchmarks; use --questions for a file"
         )
+    if not all(size.isdecimal() for size in split_names(fresh)):
+        raise NumevalError(f"--fresh takes numbers of digits, like 0,3, not {fresh!r}")
+    if fail_under and only and not {"skills", "yours"} & set(split_names(only)):
+        raise NumevalError("--fail-under judges the skills or your questions; add one to --only")
     reading = Reading.of(column, decimal, sheet)
     result = report(
         *models,
@@ -122,6 +139,11 @@ def _diagnose(
         seed=seed,
         data=data,
         nf4=nf4,
+        only=split_names(only),
+        fresh=list(map(int, split_names(fresh))),
+        problems=problems,
+        group_by=group_by,
+        tolerance=tolerance,
         questions=questions and read_questions(questions, split_names(inputs), reading),
         runtime=runtime_of(device, precision),
     )

@@ -39,6 +39,7 @@ class QuestionSet:
     options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     scorer: Scorer | None = None  # that of their task, if they have one
     origins: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by id
+    rows: Mapping[str, Row] = field(default_factory=dict)  # each example's row of its file, by id
 
     @classmethod
     def of_task(cls, task: Task, examples: Sequence[Example]) -> "QuestionSet":
@@ -138,6 +139,7 @@ def _example(row: Row, fields: Sequence[str], choice: str | None, labels: Sequen
 # %% ../../nbs/data/question_sets.ipynb #1c519280
 def _drop(rows: Sequence[Row]) -> QuestionSet:
     examples = []
+    by_id = {}
     for row in rows:
         for number, (passage, question, answers) in enumerate(drop_questions(row), 1):
             where = f"{row.where}, question {number}" if "qa_pairs" in row.cells else row.where
@@ -146,7 +148,8 @@ def _drop(rows: Sequence[Row]) -> QuestionSet:
             inputs = {"passage": passage, "question": question}
             accepted = tuple(map(tuple, answers))
             examples.append(Example(where, "", inputs, ", ".join(answers[0]), answers=accepted))
-    return QuestionSet(examples)
+            by_id[where] = row
+    return QuestionSet(examples, rows=by_id)
 
 
 def _origin(row: Row) -> dict[str, object]:
@@ -178,4 +181,6 @@ def read_questions(
     labels = () if options else _labels(rows, fields)
     examples = [_example(row, fields, right.get(row.where), labels) for row in rows]
     origins = {row.where: _origin(row) for row in rows}
-    return QuestionSet(examples, labels, options, origins=origins)
+    return QuestionSet(
+        examples, labels, options, origins=origins, rows={row.where: row for row in rows}
+    )

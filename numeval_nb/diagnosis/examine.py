@@ -7,24 +7,27 @@ __all__ = ['report']
 import re
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core import NumevalError, progress
+from .. import __version__
+from ..core import NumevalError
 from ..data.downloads import data_folder
 from ..data.question_sets import QuestionSet, read_questions
 from .findings import compared, findings
 from .kept import KeptReplies
 from .marks import Mark, mark
 from .questions import Question
-from .rounds import YOURS, planned_rounds
+from .rounds import Plan, planned_rounds
 from .saving import make_room, save
+from .session import Session
 from .subjects import Asking, Model, Subject, subject
-from .summary import summary
+from .views.faults import faults
+from .views.summary import summary
 from ..engine.endpoints import Endpoint
 from ..engine.specs import Runtime
 from ..numerals.forms import encode, form_name
@@ -32,51 +35,6 @@ from ..runs.environment import environment
 from ..runs.store import now
 
 # %% ../../nbs/diagnosis/examine.ipynb #a0b092f6
-def _batches(rounds: Sequence[Sequence[Question]], size: int) -> Iterator[list[Question]]:
-    "Whole rounds, at least `size` questions at a time."
-    batch = list[Question]()
-    for questions in rounds:
-        batch += questions
-        if len(batch) >= size:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-def _part(cell: str) -> str:
-    if cell == YOURS:
-        return "yours"
-    return "skills" if cell.startswith("skill/") else "others"
-
-
-def _examine(
-    who: Subject,
-    rounds: Sequence[Sequence[Question]],
-    ask: Callable[[Subject, Sequence[Question]], list[Mark]],
-    minutes: float | None,
-) -> tuple[list[Mark], dict[str, int]]:
-    "The marks of `who`, and how many questions of each part there was no time for."
-    fitting = [[q for q in qs if who.tasks is None or q.task in who.tasks] for qs in rounds]
-    unasked = Counter(_part(question.cell) for questions in fitting for question in questions)
-    if not unasked:
-        raise NumevalError(
-            f"{who.name}: this system has no qnli or mwp expert; name a file with --questions"
-        )
-    marks = list[Mark]()
-    start = time.monotonic()
-    with progress(who.name, unasked.total(), "question") as bar:
-        for batch in _batches(fitting, 7 * who.endpoint.concurrency if who.endpoint else 120):
-            marks += ask(who, batch)
-            unasked.subtract(_part(question.cell) for question in batch)
-            bar.update(len(batch))
-            if minutes and time.monotonic() - start > 60 * minutes:
-                break
-    if all(marked.outcome == "failed" for marked in marks):
-        raise NumevalError(f"{who.name}: every question failed ({marks[0].reply})")
-    return marks, {part: unasked[part] for part in ("skills", "yours", "others")}
-
-
 def _pattern(answer_regex: str | None) -> re.Pattern[str] | None:
     try:
         return re.compile(answer_regex, re.DOTALL) if answer_regex else None
@@ -94,21 +52,41 @@ def _served(models: Sequence[Model], url: str | None, options: Mapping[str, Any]
     return [Endpoint(url, m, **given) if isinstance(m, str) else m for m in models]
 
 
-def _described(who: Subject, marks: Sequence[Mark], unasked: dict[str, int]) -> dict[str, Any]:
+def _mode(who: Subject) -> str:
+    if who.tasks is not None:
+        return "Its experts give labels or programs."
+    if who.ranks:
+        return "Choices are ranked by likelihood; other answers are generated greedily."
+    return "Answers are generated, not ranked by likelihood."
+
+
+def _prompts(who: Subject, marks: Sequence[Mark]) -> dict[str, str]:
+    "Each kind of prompt that `who` was given."
+    if who.prompt is None:
+        return {}
+    worked = {mark.cell: "step by step" for mark in marks if mark.redone is not None}
+    kinds = {worked.get(mark.cell, "brief"): mark.cell for mark in marks if mark.usable}
+    return {
+        kind: who.prompt(Question(cell, 0, "{question}", "", working=kind != "brief"))
+        for kind, cell in kinds.items()
+    }
+
+
+def _described(
+    who: Subject, marks: Sequence[Mark], unasked: dict[str, int], plan: Plan
+) -> dict[str, Any]:
     tokenizer = None
     if who.tokenizer:
         from numeval_nb.diagnosis.probes import probe
 
         with suppress(NumevalError):
             tokenizer = {k: v for k, v in asdict(probe(who.tokenizer)).items() if k != "counts"}
-    rounds = len({marked.round for marked in marks if not marked.cell.startswith("yours/")})
-    if who.tasks is None:
-        mode = "Answers are generated, not ranked by likelihood."
-    else:
-        mode = "Its experts give labels or programs."
+    rounds = len({mark.round for mark in marks if not mark.cell.startswith(("yours/", "version/"))})
     found = findings(marks) | {"unasked": unasked}
-    described = {"model": who.name, "mode": mode, "rounds": rounds, "summary": summary(found)}
-    return described | found | {"tokenizer": tokenizer, "marks": list(map(asdict, marks))}
+    described = {"model": who.name, "mode": _mode(who), "rounds": rounds}
+    described |= {"summary": summary(found, plan.asks("skills")), "faults": faults(found)}
+    described |= found | {"prompts": _prompts(who, marks), "tokenizer": tokenizer}
+    return described | {"marks": list(map(asdict, marks))}
 
 # %% ../../nbs/diagnosis/examine.ipynb #a81c05c2
 def report(
@@ -130,6 +108,11 @@ def report(
     timeout: float | None = None,
     concurrency: int | None = None,
     extra_body: Mapping[str, object] | None = None,
+    only: str | Sequence[str] = (),
+    fresh: Sequence[int] = Plan.fresh,
+    problems: int | None = None,
+    group_by: str | None = None,
+    tolerance: float | str | None = None,
 ) -> dict[str, Any]:
     """Diagnose how `models` handle numbers, and return the findings.
 
@@ -137,52 +120,72 @@ def report(
     `endpoint`, an OpenAI-compatible address, it is a name that is served there; `timeout` is the
     seconds for one request, `concurrency` the requests at a time, and `extra_body` has more fields
     for each. With `out`, the page is written there, and the findings beside it as JSON. `questions`
-    is a file of your own questions and answers, all of which are asked too.
+    is a file of your own questions and answers, all of which are asked too. They are scored for
+    each value of their column `group_by`, and a number within `tolerance` of the answer is right.
+
+    `only` names the parts to ask, among skills, operations, helps, benchmarks, gsm8k and yours. Of
+    GSM8K and of your worked problems, `problems` are asked again, `fresh` digits longer.
     """
     asking = Asking(template, max_new_tokens, system_prompt)
     pattern = _pattern(answer_regex)
     form = form_name(form)
     options = {"timeout": timeout, "concurrency": concurrency, "extra_body": extra_body}
     examined = _served(models, endpoint, options)
-    if not models or rounds < 1 or form == "mask":
-        raise NumevalError(
-            "a report needs a model, at least one round, and a form that keeps digits"
-        )
+    plan = Plan(
+        rounds,
+        seed,
+        (only,) if isinstance(only, str) else tuple(only),
+        tuple(sorted(set(fresh))),
+        problems,
+        group_by,
+        None if tolerance is None else str(tolerance),
+    )
+    if not models or form == "mask":
+        raise NumevalError("a report needs a model, and a form that keeps digits")
+    if not questions and (group_by or plan.tolerance or plan.only == ("yours",)):
+        raise NumevalError("name your file with --questions, to group, judge or ask only its rows")
     path = Path(out).expanduser() if out else None
     if path:
         make_room(path)
     if isinstance(questions, str | Path):
         questions = read_questions(Path(questions))
-    planned = planned_rounds(rounds, seed, data_folder(Path(data) if data else None), questions)
+    planned = planned_rounds(plan, data_folder(Path(data) if data else None), questions)
     texts = [form, *(question.text for batch in planned for question in batch)]
     kept = KeptReplies(path and path.with_suffix(".replies.jsonl"), asking, texts)
 
-    def ask(who: Subject, batch: Sequence[Question]) -> list[Mark]:
+    def ask(who: Subject, batch: Sequence[Question]) -> Iterator[tuple[int, Mark]]:
         usual = "original" if who.tasks else form  # an expert has a form of its own
         shown = [replace(q, text=encode(q.text, q.form or usual)) for q in batch]
-        pairs = zip(shown, kept.of(who, shown), strict=True)
-        return [mark(q, r, q.form or usual, None if who.tasks else pattern) for q, r in pairs]
+        for index, reply in kept.of(who, shown):
+            question = shown[index]
+            answer = None if who.tasks else pattern
+            yield index, mark(question, reply, question.form or usual, answer, who.ranks)
 
     found = list[dict[str, Any]]()
     first_marks = list[Mark]()
     for model in examined:
         start = time.monotonic()
         kept.reused.clear()
-        who = subject(model, asking, runtime or Runtime(), nf4)
-        marks, unasked = _examine(who, planned, ask, minutes and minutes / len(models))
+        who = subject(model, asking, runtime or Runtime(), nf4, rank=pattern is None)
+        deadline = start + 60 * minutes / len(models) if minutes else None
+        session = Session(who, partial(ask, who), plan, deadline)
+        unasked = session.run(planned)
+        marks = session.marks
         against = compared(first_marks, marks) if found else []
         first_marks = first_marks or marks
-        found.append(_described(who, marks, unasked) | {"against_first": against})
+        found.append(_described(who, marks, unasked, plan) | {"against_first": against})
         found[-1]["run"] = {
             "seconds": round(time.monotonic() - start, 1),
             "stored_replies": len(kept.reused),
             "environment": who.setup and environment() | dict(who.setup),
             "refused": sorted(who.endpoint.refused) if who.endpoint else [],
         }
-        del who  # the next model needs its memory
-    settings = asdict(asking) | {"form": form, "answer_regex": answer_regex, "seed": seed}
+        del who, session  # the next model needs its memory
+    settings = asdict(asking) | {"form": form, "answer_regex": answer_regex}
+    settings |= asdict(plan) | {"only": list(plan.only), "fresh": list(plan.fresh)}
     settings["extra_body"] = extra_body and dict(extra_body)
     result = {"format": 1, "finished": now(), "settings": settings, "models": found}
+    result["version"] = __version__
     result["judging"] = questions.judging() if questions else None
     if path and (aside := save(result, path)):
         print(f"The earlier report is now in {aside}", file=sys.stderr)

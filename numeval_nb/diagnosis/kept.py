@@ -7,7 +7,7 @@ __all__ = ['KeptReplies']
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,20 +56,30 @@ class KeptReplies:
         self._under_way.add(report)
         return f"{report} {self._finished[report]}"
 
-    def of(self, who: Subject, questions: Sequence[Question]) -> list[Reply]:
-        "The reply to each of `questions`. `who` is asked those that are not kept."
+    def _key(self, source: str, who: Subject, question: Question) -> str:
+        manner: list[object] = ["working"] if question.working else []
+        if who.ranks and question.choices:
+            manner.append(question.choices)
+        return _hash(source, self._asking, question.text, *manner)
+
+    def of(self, who: Subject, questions: Sequence[Question]) -> Iterator[tuple[int, Reply]]:
+        "Each reply, with its question's index, as it comes. `who` is asked those not kept."
         source = self._source(who)
-        keys = [_hash(source, self._asking, question.text) for question in questions]
-        found = {key: self._new.get(key) or self._earlier.get(key) for key in keys}
-        self.reused |= {key for key in keys if key in self._earlier}
-        wanted = {key: q for key, q in zip(keys, questions, strict=True) if not found[key]}
-        order = list(wanted)
-        for index, reply in who.replies(list(wanted.values())) if wanted else ():
-            found[order[index]] = reply
+        wanted = dict[str, list[int]]()
+        for index, question in enumerate(questions):
+            key = self._key(source, who, question)
+            if key in self._earlier:
+                self.reused.add(key)
+            if reply := self._new.get(key) or self._earlier.get(key):
+                yield index, reply
+            else:
+                wanted.setdefault(key, []).append(index)
+        keys = list(wanted)
+        for n, reply in who.replies([questions[wanted[key][0]] for key in keys]) if keys else ():
             if who.identity and reply.status != "failed":
-                self._new[order[index]] = reply
-                self._append(order[index], reply.text, reply.status)
-        return [found[key] or Reply("no reply", "failed") for key in keys]
+                self._new[keys[n]] = reply
+                self._append(keys[n], reply.text, reply.status)
+            yield from ((index, reply) for index in wanted[keys[n]])
 
     def finish(self) -> None:
         "Note that every question was asked, so that endpoints are asked afresh next time."

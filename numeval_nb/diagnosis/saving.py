@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core import NumevalError
-from .page import page
+from .views.page import page
 from ..runs.store import write_whole
 
 # %% ../../nbs/diagnosis/saving.ipynb #513b7f93

@@ -12,8 +12,8 @@ from pathlib import Path
 from ..core import NumevalError
 from ..data.downloads import FILES
 from ..data.fresh.files import Parts, Recipe, fresh_cells
-from ..data.perturbation.examples import Dropped
 from ..data.perturbation.offsets import Stale
+from ..data.perturbation.tally import Dropped
 from .questions import Question
 from ..files.reading import iter_rows
 from ..files.rows import Row

@@ -31,18 +31,22 @@ def _to_line_end(text: str) -> str | None:
     return None
 
 
-def _by_line(text: str, cut: bool) -> Reply:
+def _by_line(text: str, cut: bool, brief: bool = True) -> Reply:
     if line := _to_line_end(text):
         return Reply(line.strip())
-    # One that answers and then rambles on the same line is read to its first full stop.
+    # A brief answer that rambles on along the same line is read to its first full stop.
     first, stop, _ = (final_text(text) or "").partition(". ")
-    if cut and stop and not first.endswith(" "):  # spaced digits have points too
+    if brief and cut and stop and not first.endswith(" "):  # spaced digits have points too
         return Reply(first)
     return Reply(text.strip(), "cut off" if cut else "ok")
 
 # %% ../../../nbs/engine/causal/replies.ipynb #14a18d13
 def whole_replies(
-    lm: LocalModel, prompts: Sequence[Prompt], limit: int | None = None, one_line: bool = False
+    lm: LocalModel,
+    prompts: Sequence[Prompt],
+    limit: int | None = None,
+    one_line: bool = False,
+    brief: bool = True,
 ) -> Iterator[tuple[int, Reply]]:
     "Each reply with its prompt's index, at its end token or its `one_line`, or when it is cut off."
     encoder = lm.encoder
@@ -71,4 +75,4 @@ def whole_replies(
         whole = text(index, tokens)
         cut = tokens[-1] not in ends
         status: Literal["cut off", "ok"] = "cut off" if cut else "ok"
-        yield index, _by_line(whole, cut) if one_line else Reply(whole.strip(), status)
+        yield index, _by_line(whole, cut, brief) if one_line else Reply(whole.strip(), status)

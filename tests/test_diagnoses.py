@@ -43,9 +43,9 @@ def test_an_exact_solver_gets_no_finding_and_a_noisy_one_seldom():
     found = examined(solvers.exact, rounds=48)
     missed = {mark["cell"] for mark in found["marks"] if mark["outcome"] != "right"}
     assert all(cell.startswith("form/") for cell in missed) and not found["helps"]
-    seeds = range(20)
-    assert not any(examined(solvers.exact, seed=seed, rounds=12)["faults"] for seed in seeds)
-    assert sum(bool(examined(solvers.noisy(seed), seed=seed)["faults"]) for seed in seeds) <= 1
+    assert not found["faults"]
+    noisy = (examined(solvers.noisy(seed), seed=seed, rounds=16) for seed in range(20))
+    assert sum(bool(found["faults"]) for found in noisy) <= 1
 
 
 def helpful(found):

@@ -76,7 +76,7 @@ def after_thinking(
         Prompt(id, prompt_text(config, fields, lm.encoder, think=True))
         for id, fields in inputs.items()
     ]
-    replies = whole_replies(lm, prompts)
+    replies = [reply for _, reply in sorted(whole_replies(lm, prompts))]
     return [
         read_answer(config, id, fields, reply.text)
         if reply.status == "ok"

@@ -170,7 +170,7 @@ def test_in_html_only_measured_values_are_marked_so(reading):
     marked = page.findall(".//*[@class='is-measured']//b")
     assert [element.text for element in marked] == [f"{value:.2f}" for value in values]
     unrun = ["".join(found.itertext()) for found in page.findall(".//*[@class='is-not-run']")]
-    assert unrun == ["measured not run"] * 4
+    assert unrun == ["not run"] * 4
 
 
 def test_the_long_form_keeps_its_keys_and_signs(reading):
@@ -191,11 +191,19 @@ def test_labels_stay_text(hostile):
     assert "\\input" not in hostile.render("latex")
 
 
+# `\centerline` would let a wide table reach into the margins with no warning.
+DOCUMENT = r"""\documentclass{article}
+\setlength{\textwidth}{16cm}\setlength{\textheight}{23cm}
+\renewcommand{\centerline}[1]{\hbox to\textwidth{#1\hfil}}
+\begin{document}\input{body}\end{document}"""
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles_and_fits_the_page(reading, hostile, tmp_path):
     sheets = [hostile, *(table_sheet(table, reading) for table in TABLES.values())]
     body = "\n\\clearpage\n".join(sheet.render("latex") for sheet in sheets)
-    document = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
-    (tmp_path / "tables.tex").write_text(document, "utf-8")
+    (tmp_path / "body.tex").write_text(body, "utf-8")
+    (tmp_path / "tables.tex").write_text(DOCUMENT, "utf-8")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "tables.tex"]
-    assert "Overfull \\hbox" not in subprocess.check_output(command, cwd=tmp_path, text=True)
+    log = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert not re.findall("Overfull.*|Float too large.*", log)

@@ -4,8 +4,9 @@
 __all__ = ['BLANK', 'NOT_RUN', 'Figure', 'Row', 'Grid', 'flat_rows', 'GridSheet']
 
 # %% ../../nbs/tables/grids.ipynb #c98e7ab8
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from textwrap import wrap
 from typing import Literal
 
 from ..files.sheets import Sheet, html_template, latex_text
@@ -52,6 +53,10 @@ class Grid:
         "Whether there is more in the cells than measurements, so that each line needs its name."
         return any(list(row.lines) != ["measured"] for row in self.rows)
 
+    def remark(self, row: Row) -> str:
+        "The remark of `row`, to stand under a label that may be the paper's."
+        return f"ours: {row.remark}" if self.named and row.remark else row.remark
+
     def labels(self, index: int) -> list[str]:
         "The labels of a row, with a blank for the first if it repeats the one above."
         first, *others = self.rows[index].labels
@@ -75,71 +80,71 @@ def flat_rows(grid: Grid) -> list[list[str]]:
     return [list(row) for row in zip(*filled, strict=True)]
 
 # %% ../../nbs/tables/grids.ipynb #50b3ec8c
-def _stacked(lines: Sequence[str]) -> str:
-    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\".join(lines) + r"\end{tabular}"
+_ROWS_IN_A_FLOAT = 16
 
 
-def _latex_lines(figure: Figure) -> list[str]:
+def _stacked(lines: Sequence[str], align: str = "t") -> str:
+    return rf"\begin{{tabular}}[{align}]{{@{{}}l@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    lines = wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [f"{{{latex_text(line)}}}" for line in lines]
+
+
+def _small(text: str) -> list[str]:
+    return [rf"{{\scriptsize {latex_text(part)}}}" for part in text.split(", ") if part]
+
+
+def _latex_lines(figure: Figure, narrow: bool) -> list[str]:
     style = {"measured": r"\textbf", "not-run": r"\textit"}.get(figure.kind, "")
-    small = [figure.interval, *figure.remark.split(", ")]
-    return [
-        f"{style}{{{latex_text(figure.value)}}}",
-        *(rf"{{\scriptsize {latex_text(text)}}}" for text in small if text),
-    ]
+    first = [f"{style}{{{latex_text(figure.value)}}}", *_small(figure.interval)]
+    return (first if narrow else [" ".join(first)]) + _small(figure.remark)
 
 
-def _latex_row(grid: Grid, index: int) -> list[str]:
-    row = grid.rows[index]
-    labels = list(map(latex_text, grid.labels(index)))
-    if row.remark:
-        labels[-1] += rf"\par{{\scriptsize {latex_text(row.remark)}\par}}"
-    stacks: list[list[str]] = [[] for _ in range(grid.named + len(grid.columns))]
+def _latex_row(grid: Grid, row: Row, labels: Sequence[str]) -> list[str]:
+    narrow = len(grid.columns) > 2
+    stacks = [_wrapped(label, (36 if narrow else 64) // len(labels)) for label in labels]
+    stacks[-1] += _small(grid.remark(row))
+    cells: list[list[str]] = [[] for _ in range(grid.named + len(grid.columns))]
     for name, figures in row.lines.items():
-        parts = [[latex_text(name)]] * grid.named + list(map(_latex_lines, figures))
+        parts = [[latex_text(name)]] if grid.named else []
+        parts += [_latex_lines(figure, narrow) for figure in figures]
         height = max(map(len, parts))
-        for stack, part in zip(stacks, parts, strict=True):
-            stack += part + ["{}"] * (height - len(part))
-    return [*labels, *map(_stacked, stacks)]
-
-
-def _latex_columns(grid: Grid) -> str:
-    "The column types. The labels share the width that the figures leave, by their length."
-    labels = zip(grid.headings, *(row.labels for row in grid.rows), strict=True)
-    lengths = [min(max(map(len, column)), 30) + 4 for column in labels]
-    figures = 0.15 if len(grid.columns) > 2 else 0.22
-    left = 1 - figures * len(grid.columns) - 0.12 * grid.named
-    shares = [left * length / sum(lengths) for length in lengths]
-    shares += [0.12] * grid.named + [figures] * len(grid.columns)
-    return "".join(rf"p{{\dimexpr{share:.3f}\linewidth-5pt}}" for share in shares)
+        for cell, part in zip(cells, parts, strict=True):
+            cell += part + ["{}"] * (height - len(part))
+    return list(map(_stacked, stacks + cells))
 
 
 def _latex(sheet: "GridSheet") -> str:
-    def line(cells: Sequence[str]) -> str:
-        ragged = [rf"\raggedright {cell}" for cell in cells]
-        return " & ".join(ragged) + r" \tabularnewline"
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
 
     grid = sheet.grid
     source = [""] * grid.named
     blanks = [""] * (len(grid.headings) - 1)
-    header = [*grid.headings, *source, *grid.columns]
+    names = [*grid.headings, *source, *grid.columns]
+    header = line(_stacked(_wrapped(name, 16), "b") for name in names)
+    rows = [line(_latex_row(grid, row, grid.labels(n))) for n, row in enumerate(grid.rows)]
     footer = [[*blanks, name, *source, *values] for name, values in grid.footer.items()]
-    return "\n".join(
-        [
+    lines = []
+    for start in range(0, len(rows), _ROWS_IN_A_FLOAT):
+        end = start + _ROWS_IN_A_FLOAT
+        is_last = end >= len(rows)
+        lines += [
             r"\begin{table}",
-            rf"\caption{{{latex_text(sheet.heading)}}}",
-            r"\smallskip\footnotesize\setlength{\tabcolsep}{2pt}",
-            rf"\begin{{tabular}}{{{_latex_columns(grid)}}}",
+            r"Continued.\par" if start else rf"\caption{{{latex_text(sheet.heading)}}}",
+            r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\centerline{{\begin{{tabular}}{{{'l' * len(names)}}}\hline",
+            header + r" \hline",
+            *rows[start:end],
             r"\hline",
-            line(list(map(latex_text, header))),
-            r"\hline",
-            *(line(_latex_row(grid, index)) for index in range(len(grid.rows))),
-            r"\hline",
-            *(line(list(map(latex_text, row))) for row in footer),
-            r"\end{tabular}\smallskip",
-            *(rf"\par {latex_text(note)}" for note in sheet.notes),
+            *(line(map(latex_text, row)) for row in footer if is_last),
+            r"\end{tabular}}\smallskip\raggedright",
+            *(rf"\par {latex_text(note)}" for note in sheet.notes if is_last),
             r"\end{table}",
         ]
-    )
+    return "\n".join(lines)
 
 # %% ../../nbs/tables/grids.ipynb #5676ad83
 _HTML = """
@@ -158,7 +163,7 @@ _HTML = """
       {% for label in row.labels %}
         <th scope="row">
           <span{% if not shown[loop.index0] %} class="is-repeated"{% endif %}>{{ label }}</span>
-          {% if loop.last and row.remark %}<div><small>{{ row.remark }}</small></div>{% endif %}
+          {% if loop.last and row.remark %}<div><small>{{ grid.remark(row) }}</small></div>{% endif %}
         </th>
       {% endfor %}
       {% for column in grid.columns %}
@@ -168,7 +173,9 @@ _HTML = """
           {% set figure = figures[index] %}
           {% set tag = {"measured": "b", "not-run": "i"}.get(figure.kind, "span") %}
           <div class="is-{{ figure.kind }}">
-            {% if grid.named %}<small class="source">{{ name }} </small>{% endif %}
+            {% if grid.named and figure.kind != "not-run" %}
+              <small class="source">{{ name }} </small>
+            {% endif %}
             <span class="value">
               <{{ tag }}>{{ figure.value }}</{{ tag }}>
               {% if figure.interval %} <small class="ends">{{ figure.interval }}</small>{% endif %}

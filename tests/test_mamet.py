@@ -188,7 +188,8 @@ def test_a_table_shows_training_rows_only_where_they_differ():
 
 def test_a_table_on_one_budget_states_it():
     assert "had 1,500 training rows" in table_sheet(TABLES["mamet-6"], reading_of(Store())).render()
-    assert "Each adapter" not in table_sheet(TABLES["mamet-4"], reading_of(Store())).render()
+    for name in ("mamet-4", "mamet-checks"):
+        assert "Each adapter" not in table_sheet(TABLES[name], reading_of(Store())).render()
 
 
 def test_notations_are_tabled_epoch_by_epoch_on_the_rows_that_a_profile_has():

@@ -101,10 +101,10 @@ PAPERS = {
         "NumNet|n/a|n/a|n/a|-37.37",
     ),
     "msat-main": (
-        "Model|Pre-training|MAWPS|ASDiv-A|SVAMP|SVAMP-hard",
+        "Model|MAWPS|ASDiv-A|SVAMP|SVAMP-hard",
         4,
         3,
-        "DeductReasoner|with MsAT|94.30|87.50|48.90|48.20",
+        "DeductReasoner with MsAT|94.30|87.50|48.90|48.20",
     ),
 }
 

@@ -163,7 +163,9 @@ _HTML = """
       {% for label in row.labels %}
         <th scope="row">
           <span{% if not shown[loop.index0] %} class="is-repeated"{% endif %}>{{ label }}</span>
-          {% if loop.last and row.remark %}<div><small>{{ grid.remark(row) }}</small></div>{% endif %}
+          {% if loop.last and row.remark %}
+            <div><small>{{ grid.remark(row) }}</small></div>
+          {% endif %}
         </th>
       {% endfor %}
       {% for column in grid.columns %}
@@ -192,8 +194,11 @@ _HTML = """
     {% for name, values in grid.footer.items() %}
       <tr>
         <th scope="row" colspan="{{ grid.headings|length }}">{{ name }}</th>
-        {% for value in values %}
+        {% set differ = values|unique|list|length > 1 %}
+        {% for value in values if differ %}
           <td data-column="{{ grid.columns[loop.index0] }}">{{ value }}</td>
+        {% else %}
+          <td colspan="{{ values|length }}">{{ values[0] }}{{ " each" if values[1:] }}</td>
         {% endfor %}
       </tr>
     {% endfor %}

@@ -57,7 +57,8 @@ def _method(measured: Sequence[Result]) -> str:
     if trained_on := _listed(title for cell in measured for title in cell.trained_on or ()):
         sentences.append(f"Trained on: {trained_on}.")
     rows = {cell.training_rows for cell in measured if cell.training_rows}
-    if len(rows) == 1:
+    has_differences = any(cell.p is not None for cell in measured)  # they give no count of rows
+    if len(rows) == 1 and not has_differences:
         sentences.append(f"Each adapter had {rows.pop():,} training rows.")
     scored_on = _listed(part for cell in measured for part in (cell.data or "").split("; "))
     return " ".join([*sentences, f"Scored on: {scored_on}."])

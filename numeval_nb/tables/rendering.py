@@ -104,7 +104,7 @@ def _facts(entry: _Entry, everything: Sequence[Result]) -> _Facts:
 
 
 def _worded(facts: _Facts) -> list[str]:
-    forms = {"model": "{}", "training rows": "{} training rows", "Test items": "n = {}"}
+    forms = {"model": "{}", "training rows": "{} training rows", "Test items": "{} items"}
     return [
         forms[name].format(value) if name in forms else f"{name} {value}"
         for name, value in facts.items()

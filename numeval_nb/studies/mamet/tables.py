@@ -138,7 +138,7 @@ def _metrics(number: str, title: str, cells: list[Cell], *notes: str) -> Table:
 
 
 def _routed_column(cell: Cell) -> str:
-    return "Routed to the right task" if cell.routing else "{dataset}"
+    return "Router's choice" if cell.routing else "{dataset}"
 
 
 def _text_row(cell: Cell) -> str:

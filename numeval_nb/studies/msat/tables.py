@@ -84,7 +84,7 @@ _TABLES = [
         _grid(),
         "msat-main",
         Layout(
-            {"Model": "{system}", "Pre-training": "{setting}"},
+            {"Model": "{system} {setting}"},
             theirs=_THEIRS,
             notes=(_BESIDE, _SOURCES),
         ),
@@ -108,9 +108,9 @@ _TABLES = [
     ),
     _ours(
         "msat-gain",
-        "MsAT's gain on the same items",
+        "With MsAT minus without, on the same items",
         [_gain(k, d) for k in BACKBONES for d in _DATASETS],
-        layout=Layout({"With MsAT minus without": "{design}"}),
+        layout=Layout({"Model": "{design}"}),
     ),
     _ours(
         "msat-control",

@@ -90,7 +90,7 @@ class Claim:
 
 def _check_label(cell: Cell) -> str:
     is_one_side = " minus " in cell.setting and not cell.paired
-    return "{system}" if is_one_side else "{system}, {setting}"
+    return "{system}" if is_one_side or cell.setting in cell.system else "{system}, {setting}"
 
 
 def check_table(paper: str, claims: Sequence[Claim]) -> Table:

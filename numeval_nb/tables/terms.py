@@ -61,7 +61,7 @@ _TERMS = {
     "QNLI": "quantitative natural language inference",
     "QQA": "quantitative question answering",
     "AWPNLI": "arithmetic word problems posed as inference",
-    "Stress Test": "the generated sentence pairs that QNLI is scored on",
+    "Stress Test": "sentence pairs for quantitative inference, made from templates",
     "TF-IDF": "a linear classifier on weighted word counts",
     "DROP": "reading comprehension that needs counting and arithmetic",
     "EM": "exact match",

@@ -174,7 +174,7 @@ _HTML = """
         {% for name, figures in row.lines.items() if figures[index].value %}
           {% set figure = figures[index] %}
           {% set tag = {"measured": "b", "not-run": "i"}.get(figure.kind, "span") %}
-          <div class="is-{{ figure.kind }}">
+          <div class="is-{{ 'measured' if figure.kind == 'beside' else figure.kind }}">
             {% if grid.named and figure.kind != "not-run" %}
               <small class="source">{{ name }} </small>
             {% endif %}

@@ -84,12 +84,14 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         _write_pages(source.resolve(), copy, parameters)
         write_front_page(copy)
         write_contents(copy)
-        if script := _mathjax(source / "_vendor"):
-            shutil.copy(script, copy / "_static")
+        script = _mathjax(source / "_vendor")
+        if script:
             with (copy / "_config.yml").open("a") as config:  # it ends inside sphinx.config
                 config.write(f"    mathjax_path: {script.name}\n")
         _render(copy)
         site = source / "_build" / "html"
         shutil.rmtree(site, ignore_errors=True)
         shutil.copytree(copy / "_build" / "html", site)
+    if script:  # only now, since Jupyter Book would load it on every page, and twice on some
+        shutil.copy(script, site / "_static")
     return site.resolve() / "index.html"

@@ -259,7 +259,9 @@ def test_the_probe_command_draws(numeval, tiny, tmp_path):
 
 
 def test_the_manuals_training_loop_runs(root, encoder):
-    (code,) = re.findall("```python\n(.*?)```", (root / "book/manual/perturb.md").read_text(), re.S)
+    *_, code = re.findall(
+        "```python\n(.*?)```", (root / "book/manual/perturb.md").read_text(), re.S
+    )
     names = {}
     exec(code.replace("google-bert/bert-base-uncased", encoder.name), names)
     (start,), (end,) = names["targets"].tolist()

@@ -206,3 +206,16 @@ def test_the_harness_scores_fresh_problems_and_its_logs_pair(numeval, tmp_path, 
     assert [(pair.id, pair.variant) for pair in paired.flipped] == [
         (str(row["source_row"]), str(row["variant"])) for row in wrong
     ]
+
+
+def test_the_manual_shows_what_its_sample_gives(numeval, root, tmp_path, monkeypatch, capsys):
+    page = (root / "book/manual/perturb.md").read_text("utf-8")
+    sample = (root / "book/manual/samples/word-problems.jsonl").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "word-problems.jsonl").write_text(sample)
+    _, printed, _ = numeval(*re.search("```sh\nnumeval (.*)", page)[1].split())
+    first = (tmp_path / "more.jsonl").read_text().splitlines(keepends=True)[0]
+    assert re.findall("(?s)```text\n(.*?)```", page) == [sample, printed, first]
+    code = re.search("(?s)```python\n(.*?)```", page)[1]
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall("  # (.*)", code)

@@ -49,7 +49,7 @@ def _allowed_sources(dataset: str, folder: Path, allow: Standing) -> dict[str, S
         raise NumevalError(f"{dataset} has no source that is {' or '.join(standings)}")
     return real
 
-
+# %% ../../nbs/data/choosing.ipynb #ac44834e
 def choose_data(
     task: str,
     split: str,

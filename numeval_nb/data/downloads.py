@@ -55,7 +55,7 @@ class DataFile:
 _LISTING = (files("numeval_nb.data") / "files.toml").read_text(encoding="utf-8")
 FILES = {name: DataFile(**entry) for name, entry in tomllib.loads(_LISTING).items()}
 
-
+# %% ../../nbs/data/downloads.ipynb #fadaae93
 def data_folder(folder: str | Path | None = None) -> Path:
     "`folder`, else `$NUMEVAL_DATA`, else `numeval/data` in the user's cache."
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "numeval" / "data"
@@ -96,7 +96,7 @@ def _download(url: str, part: Path) -> None:
         cause = type(error).__name__
         raise NumevalError(f"{url}: download failed ({cause}); run it again to resume") from error
 
-
+# %% ../../nbs/data/downloads.ipynb #07a54a50
 def _intact(file: DataFile, part: Path) -> bool:
     try:
         return file.digest(part) == file.checksum

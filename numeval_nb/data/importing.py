@@ -42,7 +42,7 @@ def _members(source: Path, stack: ExitStack) -> Iterator[_Member]:
         source.stat()
         yield source.name, partial(source.open, "rb")
 
-
+# %% ../../nbs/data/importing.ipynb #b56bb510
 _COPY = re.compile(r"(?: ?\(\d+\)|(?: -)? copy(?: \d+)?|\.\d+\Z|\.gz\Z|\.txt\Z)")
 
 
@@ -73,7 +73,7 @@ def _recognised(
         raise NumevalError(f"{where}: wrong checksum; nothing was imported")
     return found
 
-
+# %% ../../nbs/data/importing.ipynb #917493a6
 def _drafts(source: Path, scratch: Path, known: Sequence[DataFile]) -> dict[DataFile, Path]:
     "The benchmark files in `source`, each copied into `scratch`."
     drafts: dict[DataFile, Path] = {}

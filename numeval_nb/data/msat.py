@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['MsatItem', 'generate_msat', 'item_lines']
 
-# %% ../../nbs/data/msat.ipynb #d5ab39c7
+# %% ../../nbs/data/msat.ipynb #625276c1
 import json
 import math
 import random
@@ -18,7 +18,7 @@ from operator import add, mul, sub
 from ..core import NumevalError, look_up
 from ..numerals.programs import read_prefix, statements_of, write_program
 
-# %% ../../nbs/data/msat.ipynb #e66b5430
+# %% ../../nbs/data/msat.ipynb #78eddc57
 @dataclass(frozen=True, slots=True)
 class MsatItem:
     "One item. Its fields are the columns of the authors' files."
@@ -41,14 +41,7 @@ class MsatItem:
         "The program that answers it, in the poster's notation."
         return write_program(statements_of(read_prefix(self.equation), self.numbers))
 
-# %% ../../nbs/data/msat.ipynb #8c89089d
-def _counts(n: int, difficulty: float) -> list[int]:
-    excess = round(n * (difficulty - 2))  # n3 - n1
-    fewer = min(max(0, round(n / 3 + 10 - abs(excess) / 2)), (n - abs(excess)) // 2)
-    counts = [fewer, n - 2 * fewer - abs(excess), fewer + abs(excess)]
-    return counts if excess >= 0 else counts[::-1]
-
-# %% ../../nbs/data/msat.ipynb #acb6fc97
+# %% ../../nbs/data/msat.ipynb #4238d590
 _Uniform = Callable[[], float]
 _CAPS = (100, 400, 2000)
 _APPLY = {"+": add, "-": sub, "*": mul}
@@ -71,7 +64,7 @@ def _divisor(value: int, uniform: _Uniform) -> int:
     subset = 1 + int(uniform() * (2 ** len(factors) - 2))
     return math.prod([factor for bit, factor in enumerate(factors) if subset >> bit & 1])
 
-
+# %% ../../nbs/data/msat.ipynb #3c26bca4
 def _quantities(operators: tuple[str, ...], uniform: _Uniform) -> list[int] | None:
     "The operands and then the result of one equation; None if this draw is no good."
     first = cap = int(uniform() * 3)
@@ -96,9 +89,8 @@ def _quantities(operators: tuple[str, ...], uniform: _Uniform) -> list[int] | No
         quantities.append(operand)
     return [*quantities, value] if 0 < value < 9999 else None
 
-# %% ../../nbs/data/msat.ipynb #908d9c88
+# %% ../../nbs/data/msat.ipynb #4ce6812a
 _UNDO = {"+": "-", "-": "+", "*": "/", "/": "*"}
-_SLOTS = [f"number{n}" for n in range(8)]
 
 
 def _solution(operators: tuple[str, ...], slots: list[str], asked: int) -> str:
@@ -115,6 +107,9 @@ def _solution(operators: tuple[str, ...], slots: list[str], asked: int) -> str:
     if operator in "-/":
         return f"{operator} {before} {after}"
     return f"{_UNDO[operator]} {after} {before}"
+
+# %% ../../nbs/data/msat.ipynb #b1f5520b
+_SLOTS = [f"number{n}" for n in range(8)]
 
 
 def _item(
@@ -146,7 +141,14 @@ def _item(
     equation = _solution(operators, slots[:size], asked)
     return MsatItem(question, equation, quantities[asked], tuple([values[n] for n in order]))
 
-# %% ../../nbs/data/msat.ipynb #3bc7a153
+# %% ../../nbs/data/msat.ipynb #73200e06
+def _counts(n: int, difficulty: float) -> list[int]:
+    excess = round(n * (difficulty - 2))  # n3 - n1
+    fewer = min(max(0, round(n / 3 + 10 - abs(excess) / 2)), (n - abs(excess)) // 2)
+    counts = [fewer, n - 2 * fewer - abs(excess), fewer + abs(excess)]
+    return counts if excess >= 0 else counts[::-1]
+
+# %% ../../nbs/data/msat.ipynb #1c187773
 def _items(counts: list[int], uniform: _Uniform, test: bool) -> Iterator[MsatItem]:
     templates = [cycle(product("+-*/", repeat=steps)) for steps in (1, 2, 3)]
     while any(counts):
@@ -178,7 +180,7 @@ def generate_msat(
     test = look_up("split", split, {"train": False, "test": True})
     return _items(_counts(n, difficulty), random.Random(f"msat/{seed}/{test}").random, test)
 
-
+# %% ../../nbs/data/msat.ipynb #053c7943
 def item_lines(items: Iterable[MsatItem], format: str) -> Iterator[str]:
     "`items` as the lines of a file: JSON in the `poster`'s notation, or the authors' `csv`."
     if look_up("format", format, {"poster": False, "csv": True}):

@@ -61,7 +61,7 @@ def labels_in(rows: Sequence[Row]) -> tuple[str, ...]:
     "The labels in `rows`, each in one spelling."
     return distinct_labels(map(_answer, rows))
 
-
+# %% ../../nbs/data/own.ipynb #46e96e9f
 def _known_task(name: str) -> Task | None:
     "The task of ours that a file called `name` has examples of, if any."
     return tasks_that_are("routed", "from_rows").get(name)
@@ -219,7 +219,7 @@ class OwnFile:
             )
         return [self._example(task, row) for row in self._rows()]
 
-
+# %% ../../nbs/data/own.ipynb #42209e27
 def checksum_of(examples: Sequence[Example]) -> str:
     "A checksum of what `examples` say, whatever file they came from."
     content = [[e.inputs, e.gold, e.equation] for e in examples]

@@ -115,7 +115,7 @@ def _comparing(low: int, high: int) -> Source:
         lambda split, _: comparisons(split, low, high),
     )
 
-
+# %% ../../nbs/data/sources.ipynb #be3d6ce9
 _REMAINDER = ["equate-stress", "stress-dev", "stress-test"]
 _UNSEEN = "Stress Test rows whose premise is not in training"
 _NUMEVAL = {
@@ -250,7 +250,7 @@ def _sums(digits: int) -> Source:
     title = f"generated sums and differences of {digits} digits"
     return replace(_for_readers(title, partial(sums, digits=digits)), serves=(f"sums-{digits}",))
 
-
+# %% ../../nbs/data/sources.ipynb #3473b18b
 _DROP = {
     "drop": Source(
         "drop",

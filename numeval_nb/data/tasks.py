@@ -39,7 +39,7 @@ def raw_text(inputs: Inputs) -> str:
     "The fields as a user would type them, one to a line."
     return "\n".join(map(_tidy, inputs.values()))
 
-
+# %% ../../nbs/data/tasks.ipynb #b005cc39
 _NAMES_OF = {
     "premise": "premise|statement ?1",
     "hypothesis": "hypothesis|statement ?2",
@@ -250,7 +250,7 @@ COMPARING = Task(
 TASKS = {task.name: task for task in (QP, QNLI, QQA, MWP, DROP, QP_LEAK, COMPARING)}
 _Property = Literal["numeval", "prompted", "routed", "from_rows"]
 
-
+# %% ../../nbs/data/tasks.ipynb #36aac919
 def add_task(task: Task) -> Task:
     "Make `task` known by its name, to profiles, experts and commands."
     if not re.fullmatch(r"[a-z][a-z0-9-]*", task.name):  # it names a folder

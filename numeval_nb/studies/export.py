@@ -83,7 +83,7 @@ def _task(name: str, metric: str) -> str:
     lines += [f"{key}: !function numeval_task.{name}" for key, name in functions.items()]
     return "\n".join(lines) + "\n"
 
-
+# %% ../../nbs/studies/export.ipynb #7ca1db2d
 def _row(questions: QuestionSet, example: Example, mixed: bool) -> dict[str, object]:
     row: dict[str, object] = {
         "inputs": dict(example.inputs),

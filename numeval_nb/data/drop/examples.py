@@ -55,7 +55,7 @@ def read_questions(path: Path, name: str) -> list[Example]:
                 examples.setdefault((passage, asked), example)
     return list(examples.values())
 
-
+# %% ../../../nbs/data/drop/examples.ipynb #b4da8612
 def _split_of(example: Example, test_percent: int) -> str:
     bucket = int(example.group, 16) % 100
     if bucket < test_percent:

@@ -44,7 +44,7 @@ def _named_extreme(rng: random.Random, values: list[Decimal]) -> tuple[str, str]
     name, (_, word) = rng.choice([("largest", max(pairs)), ("smallest", min(pairs))])
     return f"which is {name}: {'; '.join(f'{label} {value}' for value, label in pairs)}", word
 
-
+# %% ../../../nbs/data/drop/numeric_data.ipynb #684ca29b
 def _days(rng: random.Random, count: int) -> dict[date, str]:
     first = date(rng.randint(1100, 2000), 1, 1)
     reach = rng.choice([60, 700, 30_000])

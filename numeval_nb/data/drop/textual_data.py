@@ -32,7 +32,7 @@ _TEMPLATES = {
 }
 _State = Counter[tuple[str, str, str]]  # by owner, attribute and thing
 
-
+# %% ../../../nbs/data/drop/textual_data.ipynb #9665cdfd
 def _event(rng: random.Random, state: _State, key: tuple[str, str, str]) -> str:
     if state[key] > 1:
         return rng.choice(["gains", "loses", "hands"])

@@ -42,7 +42,7 @@ def _amounts(question: str) -> list[tuple[Decimal, str]]:
             found.append((number.value, f"{{}} {things[1]}"))
     return found
 
-
+# %% ../../../nbs/data/fresh/distractors.ipynb #92638b94
 def distractor(question: str, avoid: Collection[Decimal], rng: random.Random) -> Edit:
     "An insertion into `question`, with a number that is neither in it nor among `avoid`."
     like, amount = rng.choice(_amounts(question) or [(Decimal(20), "{} visitors")])

@@ -192,7 +192,7 @@ class _Search:
             return False
         return evaluate(self.problem.answer, new) != evaluate(self.problem.answer, old)
 
-
+# %% ../../../nbs/data/fresh/drawing.ipynb #445f95e5
 def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
     "The searches to try in turn. Later ones change fewer numbers."
     names = [name for name in problem.values if name not in problem.held]

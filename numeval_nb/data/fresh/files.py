@@ -93,7 +93,7 @@ def _columns(texts: Mapping[str, str], edits: Sequence[Edit]) -> dict[str, Rewri
         start += len(text) + 1
     return columns
 
-
+# %% ../../../nbs/data/fresh/files.ipynb #3336679e
 def _answer(row: Row, parts: Parts) -> Decimal:
     answer = sole_value(row.number(parts.answer).rpartition("####")[2].strip())
     if answer is None:
@@ -120,7 +120,7 @@ def _redrawn(
             cells[parts.answer] = spelt_like(row.text(parts.answer), answer)
         yield question_edits(problem, values), cells
 
-
+# %% ../../../nbs/data/fresh/files.ipynb #c9ca1959
 def fresh_cells(row: Row, parts: Parts, recipe: Recipe) -> list[dict[str, Any]]:
     "The changed cells of each variant of `row`. Raises `Dropped` or `Stale` if it has none."
     texts = {key: whole_text(row, key) for key in parts.inputs}
@@ -164,7 +164,7 @@ class Outcome:
         "How many rows were dropped for each reason, the commonest first."
         return dict(Counter(self.reasons.values()).most_common())
 
-
+# %% ../../../nbs/data/fresh/files.ipynb #6724d8d3
 def freshen_file(
     source: Source,
     out: Target,

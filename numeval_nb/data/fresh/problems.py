@@ -215,7 +215,7 @@ def _followed(question: str, solution: str, answer: Decimal) -> Trace:
         raise Dropped("a number in its solution cannot be traced")
     return traced
 
-
+# %% ../../../nbs/data/fresh/problems.ipynb #c78cdbe2
 def from_solution(question: str, solution: str, answer: Decimal) -> Problem:
     "The problem whose worked `solution` gives `answer`."
     traced = _followed(question, _FINAL.sub("", solution), answer)

@@ -39,7 +39,7 @@ def _defines_a_unit(context: Context) -> bool:
     defined = context.follows(rf"\b(?i:{one}) {_MEASURE} (?:has|is|=|equals|is equal to) ")
     return defined and context.precedes(f" {_MEASURE}")
 
-
+# %% ../../../nbs/data/fresh/quantities.ipynb #eba85748
 def _is_enumerated(context: Context) -> bool:
     "Whether the question goes through the things counted: `3 laps. The third…`, `3 pets: a…`."
     value = context.numeral.value
@@ -119,7 +119,7 @@ def _is_bounded(context: Context) -> bool:
     counts = context.precedes(f" (?!years)(?:[a-z]+ )?{PLURAL}")
     return bool(asks_an_age or (re.search(_AGES, context.text) and not counts))
 
-
+# %% ../../../nbs/data/fresh/quantities.ipynb #9fa40125
 @dataclass(frozen=True)
 class Quantity:
     "What the words around a number say of it."

@@ -113,7 +113,7 @@ def _prose_step(solution: str, before: Sequence[Numeral], result: Numeral) -> Wr
                     return step
     return None
 
-
+# %% ../../../nbs/data/fresh/tracing.ipynb #ef8ce3a8
 def written_steps(solution: str) -> list[WrittenStep]:
     "The steps of `solution` in order, whether annotated or in prose."
     numerals = unsigned_numerals(solution)
@@ -228,7 +228,7 @@ def _settled_operands(traced: Trace) -> dict[Numeral, list[Source]]:
             sources[users[0]] = [given]
     return sources
 
-
+# %% ../../../nbs/data/fresh/tracing.ipynb #0ba244a6
 def settled(traced: Trace, solution: str) -> Trace:
     "`traced` without the sources that the rest of the solution rules out."
     operands = _settled_operands(traced)

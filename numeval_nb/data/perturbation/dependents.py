@@ -135,7 +135,7 @@ def followed(
     after = _Follower(texts, new_values).fields(cells)
     return {name: cell for name, cell in after.items() if cell != cells[name]}
 
-
+# %% ../../../nbs/data/perturbation/dependents.ipynb #5b959595
 def has_new_answer(before: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
     "Whether `changes` give an answer other words, and do not just move it."
 

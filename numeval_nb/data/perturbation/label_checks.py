@@ -52,7 +52,7 @@ def _measures(contexts: Sequence[Context]) -> set[str]:
     found = (re.match(rf"[ -]?({UNIT})", context.after) for context in contexts)
     return {unit[1].lower().removesuffix("s") for unit in found if unit}
 
-
+# %% ../../../nbs/data/perturbation/label_checks.ipynb #4a486d68
 def _disagree(first: Change, second: Change, operation: Operation) -> bool:
     "Whether a number that stays in `first` seems to answer to one that changes in `second`."
     kept = _kept(first)

@@ -112,7 +112,7 @@ def _moved(name: str, fields: Mapping[str, Any], texts: Sequence[Rewritten]) -> 
         raise Stale(name, "does not point at its span, or splits a numeral")
     return {}
 
-
+# %% ../../../nbs/data/perturbation/offsets.ipynb #374eace0
 def _moved_lists(
     name: str, fields: Mapping[str, Any], texts: Sequence[Rewritten]
 ) -> dict[str, list[Any]]:

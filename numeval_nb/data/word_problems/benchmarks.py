@@ -43,7 +43,7 @@ def read_benchmark(name: str, split: str, paths: Sequence[Path]) -> list[Example
     examples = read_problems(paths[0], f"{name}/train")
     return [e for e in examples if split == ("train" if int(e.group, 16) % 10 else "dev")]
 
-
+# %% ../../../nbs/data/word_problems/benchmarks.ipynb #5a1628fe
 def _words(text: str) -> set[str]:
     return set(re.findall("[a-z]+", text.lower()))
 

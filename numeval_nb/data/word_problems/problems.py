@@ -102,7 +102,7 @@ def check_equations(path: Path, reading: Reading | None = None) -> list[Checked]
     "Run the equation of every row of a word-problem file."
     return [_checked(row) for row in iter_rows(path, ["equation", "answer"], reading)]
 
-
+# %% ../../../nbs/data/word_problems/problems.ipynb #eb14a3b7
 def _prefix(program: Program, numbers: Sequence[Decimal], used: list[int]) -> str:
     "`program` in prefix order, with each value that the text has named by its position."
     if isinstance(program, Step):

@@ -40,14 +40,18 @@ def table(header, row, rows=16):
 PAIR = {"question": "How many yards in all?", "answer": {"number": "57", "spans": []}}
 DROP = json.dumps({"p": {"passage": "Lee ran 45 yards and Kim 12 yards.", "qa_pairs": [PAIR]}})
 ANSWER = '{"prediction": "12", "gold": "12"}\n'
+SUM = json.dumps({"question": "Add 30 and 14.", "answer": "30+14=44\n#### 44"})
 USERS_FILES = {
     "drop_dataset_dev.json": DROP,
     "problems.csv": table("body,question,equation,answer", "Al has {n} and 1.,Sum?,{n}+1,{more}"),
-    "gsm8k_test.jsonl": json.dumps({"question": "Add 30 and 14.", "answer": "30+14=44\n#### 44"}),
+    "gsm8k_test.jsonl": SUM,
+    "gsm8k-test": SUM,  # a path comes before the fetched file of that name
     "SVAMP.json": '[{"Body": "Add 3 and 4.", "Question": "Sum?", "Equation": "3+4", "Answer": 7}]',
     "pairs.jsonl": '{"premise": "Al has 3", "hypothesis": "Al has 4", "label": "no"}\n',
     "answers.jsonl": ANSWER,
     "logs/MODEL/samples_numeval_larger_DATE.jsonl": ANSWER,
+    "logs/MODEL/samples_numeval_kept_DATE.jsonl": ANSWER,
+    "logs/MODEL/samples_numeval_fresh_DATE.jsonl": ANSWER,
 }
 
 
@@ -106,7 +110,7 @@ def test_the_commands_of_a_page_run(
         command += {"report": ["--rounds", 1, "--max-new-tokens", 2]}.get(given[0], [])
         with monkeypatch.context() as patch:
             if given[:2] == ["data", "fetch"]:
-                patch.setattr("numeval_nb.data.downloads.FILES", {"notes": served})
+                patch.setattr("numeval_nb.data.downloads.FILES", {"gsm8k-test": served})
                 command += ["--mirror", address]
             real = given[:2] == ["export", "controlled-4"]
             patch.setenv(

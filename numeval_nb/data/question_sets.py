@@ -4,7 +4,6 @@
 __all__ = ['QuestionSet', 'read_questions']
 
 # %% ../../nbs/data/question_sets.ipynb #dffb7d39
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +37,6 @@ class QuestionSet:
     labels: tuple[str, ...] = ()
     options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     scorer: Scorer | None = None  # that of their task, if they have one
-    origins: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by id
     rows: Mapping[str, Row] = field(default_factory=dict)  # each example's row of its file, by id
 
     @classmethod
@@ -151,18 +149,7 @@ def _drop(rows: Sequence[Row]) -> QuestionSet:
             by_id[where] = row
     return QuestionSet(examples, rows=by_id)
 
-
-def _origin(row: Row) -> dict[str, object]:
-    "The `source_row` and `variant` of a row with fresh numbers, which `compare` pairs by."
-    if not row.find("source_row"):
-        return {}
-    origin: dict[str, object] = {}
-    for name in filter(row.find, ("source_row", "variant")):
-        text = row.text(name)
-        origin[name] = int(text) if re.fullmatch("[0-9]{1,15}", text) else text or None
-    return origin
-
-
+# %% ../../nbs/data/question_sets.ipynb #ab8c21a0
 def read_questions(
     path: Path, inputs: Sequence[str] = (), reading: Reading | None = None
 ) -> QuestionSet:
@@ -180,7 +167,4 @@ def read_questions(
     right = dict(zip(options, right_options(with_options), strict=True))
     labels = () if options else _labels(rows, fields)
     examples = [_example(row, fields, right.get(row.where), labels) for row in rows]
-    origins = {row.where: _origin(row) for row in rows}
-    return QuestionSet(
-        examples, labels, options, origins=origins, rows={row.where: row for row in rows}
-    )
+    return QuestionSet(examples, labels, options, rows={row.where: row for row in rows})

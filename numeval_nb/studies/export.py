@@ -13,6 +13,7 @@ from typing import Any
 from ..core import Example
 from ..data.choosing import choose_data
 from ..data.question_sets import QuestionSet
+from ..files.rows import Row
 from ..files.writing import drafted, save_dataset
 from ..scoring.drop import best_drop_score, extract_spans
 from ..scoring.replies.extract import extract_choice
@@ -84,12 +85,23 @@ def _task(name: str, metric: str) -> str:
     return "\n".join(lines) + "\n"
 
 # %% ../../nbs/studies/export.ipynb #7ca1db2d
+def _origin(row: Row | None) -> dict[str, object]:
+    "The `source_row` and `variant` of a row with fresh numbers, which `compare` pairs by."
+    if row is None or not row.find("source_row"):
+        return {}
+    origin: dict[str, object] = {}
+    for name in filter(row.find, ("source_row", "variant")):
+        text = row.text(name)
+        origin[name] = int(text) if re.fullmatch("[0-9]{1,15}", text) else text or None
+    return origin
+
+
 def _row(questions: QuestionSet, example: Example, mixed: bool) -> dict[str, object]:
     row: dict[str, object] = {
         "inputs": dict(example.inputs),
         "gold": example.gold,
         "prompt": f"{questions.prompt(example)}\nAnswer:",
-        **questions.origins.get(example.id, {}),
+        **_origin(questions.rows.get(example.id)),
     }
     choices = list(questions.choices(example))
     if mixed:

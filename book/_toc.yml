@@ -10,6 +10,7 @@ parts:
       - file: chapters/edigit
       - file: chapters/msat
       - file: chapters/scale-free
+      - file: chapters/fresh
       - file: chapters/reports
       - file: chapters/speed
   - caption: How to
@@ -91,6 +92,7 @@ parts:
         title: Diagnosing a model
         sections:
           - {file: library/diagnosis/errors/index, title: Kinds of error}
+          - {file: library/diagnosis/views/index, title: Showing a report}
       - {file: library/tables/index, title: Tables and verdicts}
       - file: library/studies/index
         title: The papers' studies

@@ -149,8 +149,8 @@ def _probe(
     as_json: Json = False,
 ) -> None:
     "Show how tokenizers split numbers, and what each surface form costs."
-    from numeval_nb.diagnosis.probe_views import probe_figure, probe_sheet
     from numeval_nb.diagnosis.probes import probe
+    from numeval_nb.diagnosis.views.tokenizers import probe_figure, probe_sheet
 
     if picture:
         look_up("picture format", picture.suffix[1:], dict.fromkeys(["png", "svg", "pdf"]))

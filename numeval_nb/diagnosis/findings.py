@@ -35,7 +35,7 @@ def _changes(pairs: Sequence[tuple[Sequence[Mark], Sequence[Mark]]]) -> list[_Ro
     rows = []
     for pair, paired, p in zip(pairs, gains, p_values, strict=True):
         is_enough = enough(len(paired), min(map(len, pair)))
-        row = {"change": None, "p": p, "enough": is_enough, "clear": is_enough and p < 0.05}
+        row: _Row = {"change": None, "p": p, "enough": is_enough, "clear": is_enough and p < 0.05}
         if paired:
             change = accuracy_difference((round, gain / 100) for round, gain in paired)
             row |= {"change": change.value, "interval": [change.low, change.high]}

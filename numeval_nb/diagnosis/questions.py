@@ -42,20 +42,6 @@ NAMES = "Amara Bo Chen Dalia Emil Farid Greta Hugo Ines Jomo".split()
 THINGS = "stamps seeds coins bolts tiles pins beads cards".split()
 _TOWNS = "Alder Birch Cedar Dunmore Elm Fenwick Garrow Holt".split()
 
-
-def _pair(rng: random.Random, digits: int) -> list[int]:
-    "Two numbers, the larger first, whose sum has no more digits than they have."
-    return sorted(rng.sample(range(10 ** (digits - 1), 5 * 10 ** (digits - 1)), 2), reverse=True)
-
-
-def _close_pair(rng: random.Random, digits: int) -> list[int]:
-    "Two numbers that differ in one place, which may be any."
-    first = rng.randrange(10 ** (digits - 1), 10**digits)
-    place = 10 ** rng.randrange(digits)
-    old = first // place % 10
-    new = rng.choice([digit for digit in range(1, 10) if digit != old])
-    return [first, first + (new - old) * place]
-
 # %% ../../nbs/diagnosis/questions.ipynb #962f6f77
 WORDINGS = {
     "add": (

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors.explaining import KIND_NAMES
-from ..probe_views import probe_sheet
 from .faults import OPERATIONS
+from .tokenizers import probe_sheet
 from ...files.sheets import Sheet
 from ...scoring.replies.thinking import final_text
 

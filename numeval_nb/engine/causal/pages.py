@@ -31,7 +31,7 @@ class Step:
         "The step for replies with these `pages`, whose `lengths` count their new tokens."
         most = max(map(len, pages))
         owners = [0] * (1 + max(map(max, pages)))
-        lent = []
+        lent = list[int]()
         for reply, held in enumerate(pages):
             lent += range(reply * most, reply * most + len(held))
             for page in held:
@@ -102,6 +102,6 @@ class PagePool:
         weights = weights.unflatten(3, (-1, PAGE)).permute(0, 3, 1, 2, 4).flatten(0, 1)
         by_page.zero_()[step.table.flatten()[step.lent]] = weights[step.lent]
         held = ~step.unseen[:, ::PAGE, None, None, None]
-        mixed = (by_page @ values)[step.table].mul_(held).sum(1)
+        mixed: Tensor = (by_page @ values)[step.table].mul_(held).sum(1)
         mixed += torch.einsum("rhst,htw->rhsw", for_prefix, prefix_values)
         return mixed.flatten(1, 2)

@@ -6,82 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from numeval_nb.data.specs import DataSpec
-from numeval_nb.engine.specs import ModelSpec, Recipe
-from numeval_nb.models.mamet.prompts import ExpertConfig
-from numeval_nb.runs.specs import EvaluationSpec, ExpertRef, TrainingSpec
-from numeval_nb.runs.store import Record, Scored, Store, now
-from numeval_nb.tables.cells import Cell, Table
-from numeval_nb.tables.claims import Arm, Claim, Gate
-from numeval_nb.tables.results import Catalogue, Reading
+from numeval_nb.tables import simulation
+from numeval_nb.tables.claims import Gate
 from numeval_nb.tables.verdicts import judge
 
-DATA = DataSpec(source="qqa", split="test", checksum="")
-LABELS = "abcde"
-TABLE = Table(
-    "ours",
-    "simulated",
-    "",
-    [
-        Cell("", rival, "items", "accuracy", ("new", rival), paired=True)
-        for rival in ("old", "other", "zero-shot", "majority:x")
-    ],
-)
-GAIN = TABLE.cells[0]
-ARMS = [
-    Arm("the new model", GAIN.side(0), ("majority:x",)),
-    Arm("the old model", GAIN.side(1), ("majority:x",), baseline=True),
-]
-CLAIM = Claim("New beats old", TABLE, [("", "old", "items")], 5, ARMS)
+CLAIM = simulation.NEW_BEATS_OLD
+ARMS = CLAIM.arms
+(GAIN,) = CLAIM.cells
 
 
 def simulate(folder, items=1000, draw=0, **accuracies):
-    """Runs with these accuracies by seed, over five equal labels. None is a constant model."""
-    runs = {"old~dev": [60] * 3, "old~doubled": [60] * 3, "majority:x": [None]}
-    runs |= {name.replace("__", "~").replace("_", "-"): own for name, own in accuracies.items()}
-    store = Store(folder)
-    rng = np.random.default_rng(draw)
-    difficulty = rng.permutation(items) / items
-    for name, seeds in runs.items():
-        for seed, accuracy in enumerate(seeds):
-            luck = rng.normal(0, 0.1, items) if "~" not in name else 0
-            order = np.argsort(np.argsort(difficulty + luck))
-            lines = []
-            for n in range(items):
-                gold = LABELS[n % 5]
-                right = accuracy is not None and order[n] < accuracy * items / 100
-                answer = "a" if accuracy is None else gold if right else LABELS[(n + 1) % 5]
-                lines.append(Scored(id=str(n), group=str(n), gold=gold, status="ok", answer=answer))
-            publish(store, name, seed, lines)
-    return Reading(Catalogue(), store)
-
-
-def publish(store, name, seed, lines):
-    training = TrainingSpec(
-        model=ModelSpec(name="m", revision=name),
-        config=ExpertConfig(task="qqa"),
-        recipe=Recipe(seed=seed),
-        data=(DATA,),
-    )
-    spec = EvaluationSpec(predictor=ExpertRef.after(training), data=DATA)
-    record = Record(
-        id=spec.id,
-        kind="evaluation",
-        spec=spec.model_dump(mode="json"),
-        model="m",
-        data="items",
-        generated=False,
-        parents=[] if name in ("zero-shot", "majority:x") else [training.id],
-        environment={},
-        finished=now(),
-        seconds=0,
-        examples=len(lines),
-        tokens=0,
-        metrics={},
-    )
-    with store.working_on(spec.id) as work:
-        store.publish(work, record, lines)
-    store.label(spec.id, "quick", name, name)
+    runs = {name.replace("__", "~").replace("_", "-"): own for name, own in accuracies.items()}
+    return simulation.simulate(folder, runs, items, draw)
 
 
 def verdict_of(reading, claim=CLAIM):
@@ -155,7 +91,7 @@ def test_a_claim_of_no_effect_goes_either_way(new, verdict, tmp_path):
 @pytest.mark.parametrize(("other", "verdict"), [(58, "holds"), (70, "does not hold")])
 def test_the_best_beats_every_rival(other, verdict, tmp_path):
     reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, other=[other] * 3)
-    best = replace(CLAIM, keys=[*CLAIM.keys, ("", "other", "items")])
+    best = replace(CLAIM, keys=[*CLAIM.keys, ("", "other", "items")], sides=())
     assert verdict_of(reading, best) == (verdict, [])
 
 
@@ -173,6 +109,7 @@ def test_a_zero_shot_model_below_the_majority_is_replaced(zero_shot, figure, tmp
     claim = replace(CLAIM, keys=keys, arms=ARMS[:1], majority=("", "majority:x", "items"))
     (found,) = judge("paper", [claim], reading)
     assert (found.verdict, found.figure, found.seeds) == ("holds", figure, 3)
+    assert ("20.0% for always giving the commonest label" in found.evidence) == (zero_shot < 20)
 
 
 def test_seeds_that_vary_seldom_make_a_gain_of_nothing(tmp_path):

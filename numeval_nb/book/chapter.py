@@ -4,7 +4,7 @@
 __all__ = ['Sheets', 'Reports', 'Chapter']
 
 # %% ../../nbs/book/chapter.ipynb #d6f83970
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from html import escape
@@ -13,16 +13,18 @@ from typing import Any
 
 from ..bench.machines import machine_sheets
 from ..bench.sheets import bench_sheet
+from .cards import Card, Cards
+from .failures import failures
+from .stories import story, verdict_list
 from ..diagnosis.views.page import model_html
 from ..files.reading import read_json
 from ..files.sheets import Sheet
 from ..runs.store import Store
-from ..studies.catalogue import TABLES, reading_of, verdicts, with_row
+from ..studies.catalogue import TABLES, reading_of, with_row
 from ..studies.registry import STUDIES, study_of
 from ..studies.study import Study
 from ..tables.rendering import table_sheet
 from ..tables.results import Reading
-from ..tables.verdicts import verdict_sheet
 
 # %% ../../nbs/book/chapter.ipynb #111ba2de
 class Sheets(list[Sheet]):
@@ -76,19 +78,6 @@ def _trainings(study: Study, reading: Reading) -> Sheet:
     rows = sorted([*row, str(len(times)), f"{fmean(times):.0f}"] for row, times in minutes.items())
     return Sheet("Trainings", [header, *rows], list(dict.fromkeys(notes)))
 
-
-def _mistakes(names: Sequence[str], most: int, reading: Reading) -> Sheet:
-    rows = [["Run", "Gold", "Answer", "Count", "For example"]]
-    for name in (name for name in names if name in reading.runs):
-        ids: dict[tuple[str, str], list[str]] = {}
-        for line in reading.store.predictions(reading.runs[name][0]):
-            if line.answer != line.gold:
-                ids.setdefault((line.gold, line.answer or line.status), []).append(line.id)
-        for kind in sorted(ids, key=lambda kind: -len(ids[kind]))[:most]:
-            rows.append([name, *kind, str(len(ids[kind])), ", ".join(ids[kind][:2])])
-    note = "An id ends in the row's position in its file, counted from 0."
-    return Sheet("The commonest mistakes", rows, [note])
-
 # %% ../../nbs/book/chapter.ipynb #7acc651a
 class Chapter:
     "The reference records, and those that `profile` made in the folder `runs` if one is named."
@@ -114,22 +103,33 @@ class Chapter:
         "The table called `name`, or its rows that hold `row`."
         return self.sheet(partial(table_sheet, with_row(TABLES[name], row), brief=True))
 
-    def verdicts(self, paper: str) -> Sheets:
-        "The verdicts on the claims of `paper`."
-        return self.sheet(lambda reading: verdict_sheet(verdicts([paper], reading)))
+    def _cards(self, make: Callable[[Reading], Card]) -> Cards:
+        return Cards(
+            replace(make(reading), title=whose) for whose, reading in self._readings.items()
+        )
+
+    def verdicts(self, paper: str) -> Cards:
+        "The verdicts on the claims of `paper`, each a link to its story."
+        return self._cards(partial(verdict_list, STUDIES[paper]))
+
+    def story(self, claim: str) -> Cards:
+        "What the records say of the claim of that name."
+        return self._cards(partial(story, claim))
 
     def trainings(self, study: str) -> Sheets:
         "What was trained for `study`, on what, and for how long."
         return self.sheet(partial(_trainings, STUDIES[study]))
 
-    def mistakes(self, *names: str, most: int = 3) -> Sheets:
-        "The commonest mistakes in the named evaluations, with the ids of a few."
-        return self.sheet(partial(_mistakes, names, most))
+    def failures(self, name: str) -> Cards:
+        "The items that are quoted under `name`, with the answers in the reference records."
+        return failures(name, self._readings[""])
 
-    def figure(self, name: str) -> Any:
-        "A study's figure, from the reference records."
+    def figure(self, name: str) -> None:
+        "Show a study's figure, for each set of records that has something to draw."
         figures = {key: draw for study in STUDIES.values() for key, draw in study.figures.items()}
-        return figures[name](self._readings[""])
+        for whose, reading in self._readings.items():
+            if picture := figures[name](reading):
+                replace(picture, caption=whose + picture.caption).show()
 
     def record(self, path: str, make: Callable[[Any], Sheet]) -> Sheets:
         "The sheet that `make` gives for the JSON record at `path` in a folder of runs."

@@ -3,38 +3,52 @@
 # %% auto #0
 __all__ = ['write_front_page']
 
-# %% ../../nbs/book/front.ipynb #32fb53f7
+# %% ../../nbs/book/front.ipynb #b8ba50d6
+from collections import Counter
+from html import escape
 from pathlib import Path
 
-from ..files.sheets import Sheet
+from .cards import Card, Cards
+from .stories import judged, link_to, outcome, verdict_list
 from ..runs.store import Store
 from ..studies.catalogue import reading_of, verdicts
-from ..studies.edigit.figures import changed_figure, changed_scores
+from ..studies.edigit.figures import changed_figure
 from ..studies.registry import STUDIES
 from ..tables.results import Reading
 
-# %% ../../nbs/book/front.ipynb #97202f36
-def _claims(reading: Reading) -> str:
-    central = [["Paper", "Claim", "Verdict", "Why"]]
-    others = []
+# %% ../../nbs/book/front.ipynb #9dda4cf1
+def _tally(reading: Reading) -> str:
+    counts = Counter(found.verdict for found in verdicts([], reading))
+    return (
+        f"Of {counts.total()} claims, {counts['holds']} hold, {counts['does not hold']} do not, "
+        f"{counts['inconclusive at this scale']} are inconclusive and "
+        f"{counts['not tested']} are not tested."
+    )
+
+# %% ../../nbs/book/front.ipynb #c7ac9c18
+def _pieces(reading: Reading) -> dict[str, str]:
+    pieces = {"tally": f"<p><b>{_tally(reading)}</b></p>"}
     for study in (study for study in STUDIES.values() if study.claims):
-        rows = [["Claim", "Verdict"]]
-        for found in verdicts([study.name], reading):
-            word = found.verdict.removesuffix(" at this scale")
-            if found.central:
-                central.append([study.title, found.claim, word, found.reason or found.evidence])
-            else:
-                rows.append([found.claim, word])
-        others.append(Sheet(f"{study.title}: other claims", rows).render("html"))
-    first = Sheet("The central claims", central).render("html")
-    return f'<div class="central">{first}</div><div class="claims">{"".join(others)}</div>'
+        page = f"chapters/{study.name}.html"
+        pieces[study.name] = Cards([verdict_list(study, reading, page)]).html()
+        for claim, found in judged(study, reading):
+            if claim.central:
+                parts = outcome(claim, found, reading, link_to(claim, page))
+                pieces[f"claim-{claim.name}"] = Cards([Card("story", "", parts)]).html()
+    return pieces
 
 
 def write_front_page(book: Path) -> None:
-    "Write the two files into a copy of the `book`."
+    "Write what the front page includes into a copy of the `book`."
     reading = reading_of(Store())
-    (book / "_claims.html").write_text(_claims(reading), encoding="utf-8")
-    scores = changed_scores(reading).items()
-    described = "; ".join(f"{name}: {cell.value:.1f}" for name, cell in scores)
-    metadata = {"Description": described, "Date": None}
-    changed_figure(reading).savefig(book / "_static" / "headline.svg", metadata=metadata)
+    pieces = _pieces(reading)
+    if picture := changed_figure(reading):
+        metadata = {"Description": f"{picture.alt} {picture.caption}", "Date": None}
+        picture.figure.savefig(book / "_static" / "headline.svg", metadata=metadata)
+        pieces["headline"] = (
+            f'<img src="_static/headline.svg" width="500" alt="{escape(picture.alt)}">'
+            f'<p class="finding">{escape(picture.caption)}</p>'
+        )
+    (book / "_front").mkdir(exist_ok=True)
+    for name, piece in pieces.items():
+        (book / "_front" / f"{name}.html").write_text(piece, encoding="utf-8")

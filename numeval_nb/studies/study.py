@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import BaseModel
 
@@ -20,6 +20,7 @@ from ..runs.specs import EvaluationSpec, ExpertRef
 from ..runs.store import Record
 from ..tables.cells import Table
 from ..tables.claims import Claim
+from ..tables.pictures import Picture
 from ..tables.results import Reading
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Study:
     tables: Sequence[Table]
     claims: Sequence[Claim] = ()
     published: Mapping[tuple[str, ...], float] = field(default_factory=dict)
-    figures: Mapping[str, Callable[[Reading], Any]] = field(default_factory=dict)  # by matplotlib
+    figures: Mapping[str, Callable[[Reading], Picture | None]] = field(default_factory=dict)
     describe: Callable[[Record], dict[str, str]] = lambda training: {}  # columns for its chapter
     tasks: Sequence[Task] = ()  # any that it brings
     sources: Mapping[str, Source] = field(default_factory=dict)

@@ -80,7 +80,9 @@ class Claim:
     majority: tuple[str, str, str] | None = None  # the cell to use if zero-shot is the lower
     family: str = ""  # claims that share one are corrected together
     central: bool = False
-    limit: str = ""  # what a small model cannot show about a large one
+    limit: str = ""  # what this test cannot show, whichever model is run
+    name: str = ""  # what its chapter and the links to its story call it
+    sides: Sequence[str] = ()  # words for the first evaluation, then for each cell's second
 
     @property
     def cells(self) -> list[Cell]:

@@ -18,6 +18,10 @@ from ...tables.claims import Arm, Claim, Gate
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #9e2a2714
 _RIVALS = {form: name for form, name in FORMS.items() if form != "e-digit"}
+_AFTER = {
+    LARGER: "with them multiplied by 100",
+    NO_COMMAS: "with them multiplied by 100 and no comma added",
+}
 
 
 def _reader(kind: str, form: str = "original") -> Arm:
@@ -27,7 +31,7 @@ def _reader(kind: str, form: str = "original") -> Arm:
     return Arm(name, score, (BLANK,))
 
 
-def _loses(kind: str, operation: str, text: str) -> Claim:
+def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
     arm = _reader(kind)
     gate = Gate("learnt", f"{arm.name}'s exact match before perturbation", (arm.score,), 50)
     return Claim(
@@ -40,7 +44,9 @@ def _loses(kind: str, operation: str, text: str) -> Claim:
         gates=[gate],
         family="readers",
         central=(kind, operation) == ("numnet+", LARGER),
-        limit="This tests the direction, not the size: a stronger reader has more to lose.",
+        limit="This tests the direction, not the size: the poster's test files are not public.",
+        name=name,
+        sides=["with the numbers as given", _AFTER[operation]],
     )
 
 
@@ -54,9 +60,10 @@ def _on_drop(form: str) -> Cell:
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #911a9a7b
 _RIVAL_KEYS = [("GenBERT", "E-digit minus another form", name) for name in _RIVALS.values()]
+_FORM_SIDES = [f"in the {name} form" for name in ("E-digit", *_RIVALS.values())]
 
 EDIGIT_CLAIMS = [
-    _loses("numnet+", LARGER, "NumNet+ loses exact match under FACTOR(100)"),
+    _loses("numnet+", LARGER, "NumNet+ loses exact match under FACTOR(100)", "numnet-plus"),
     Claim(
         "E-digit is the best form for sums of numbers a hundred times as large",
         CONTROLLED_GAINS,
@@ -80,11 +87,13 @@ EDIGIT_CLAIMS = [
             ),
         ],
         central=True,
-        limit="These are generated sums, not DROP.",
+        limit="These are generated sums, with nothing to read. They are not DROP.",
+        name="sums",
+        sides=_FORM_SIDES,
     ),
-    _loses("numnet+", NO_COMMAS, "NumNet+ loses under FACTOR(100) with no new commas"),
+    _loses("numnet+", NO_COMMAS, "NumNet+ loses under FACTOR(100) with no new commas", "no-commas"),
     *(
-        _loses(kind, LARGER, f"{name} loses exact match under FACTOR(100)")
+        _loses(kind, LARGER, f"{name} loses exact match under FACTOR(100)", kind)
         for kind, name in READERS.items()
         if kind != "numnet+"
     ),
@@ -98,5 +107,7 @@ EDIGIT_CLAIMS = [
             *(Arm(f"GenBERT in {FORMS[f]} form", _on_drop(f), baseline=True) for f in _RIVALS),
         ],
         limit="A form can only help a reader that has learnt to write numbers.",
+        name="best-form",
+        sides=_FORM_SIDES,
     ),
 ]

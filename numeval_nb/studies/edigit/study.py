@@ -7,7 +7,12 @@ __all__ = ['STUDY']
 from ...runs.specs import TrainingSpec
 from ...runs.store import Record
 from .claims import EDIGIT_CLAIMS
-from .figures import changed_figure, scale_figure
+from numeval_nb.studies.edigit.figures import (
+    changed_figure,
+    distribution_figure,
+    pieces_figure,
+    scale_figure,
+)
 from .plan import EdigitSection
 from .tables import EDIGIT_TABLES
 from ..study import Study, published_in
@@ -31,7 +36,12 @@ STUDY = Study(
     EDIGIT_TABLES,
     EDIGIT_CLAIMS,
     published_in("numeval_nb.studies.edigit"),
-    {"edigit-changed": changed_figure, "edigit-controlled": scale_figure},
+    {
+        "edigit-changed": changed_figure,
+        "edigit-controlled": scale_figure,
+        "edigit-pieces": pieces_figure,
+        "edigit-numbers": distribution_figure,
+    },
     _describe,
     headline="edigit-drops",
 )

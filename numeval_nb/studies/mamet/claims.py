@@ -55,7 +55,9 @@ MAMET_CLAIMS = [
             Gate("matched", "the score on the second task", (_SECOND_TASK,), 90),
         ],
         central=True,
-        limit="A large model has more room for two tasks.",
+        limit="A larger model has more room for two tasks, and may forget less or more.",
+        name="sequence",
+        sides=["for the QP expert", "once it is tuned on QNLI too"],
     ),
     _versus(
         "Experts beat one model that is tuned on a mixture",
@@ -63,6 +65,9 @@ MAMET_CLAIMS = [
         "QP, mixed",
         3,
         ("the QP expert at the mixture's budget", "the mixture"),
+        limit="This is one mixture, scored on one task. Other proportions may do otherwise.",
+        name="mixture",
+        sides=["for the QP expert", "for the mixture"],
     ),
     *(
         _claim(
@@ -73,7 +78,9 @@ MAMET_CLAIMS = [
             arms=[_arm(f"the {task} expert", "fine-tuned minus zero-shot", task, 0)],
             majority=("", "fine-tuned minus majority", task),
             family="fine-tuning",
-            limit="A large model starts higher.",
+            limit="A larger model may start higher, and so have less to gain.",
+            name=f"fine-tuning-{task.lower()}",
+            sides=["after fine-tuning", "for the zero-shot model"],
         )
         for task in ("QP", "QNLI")
     ),
@@ -85,7 +92,9 @@ MAMET_CLAIMS = [
             1,
             (f"the {task} expert with rationales", f"the {task} expert without rationales"),
             family="chain of thought",
-            limit="A large model may reason better, and the paper's rationales are unknown.",
+            limit="Our rationales come from templates. The paper's are unknown, and may do better.",
+            name=f"chain-of-thought-{task.lower()}",
+            sides=["with chain of thought", "with normal fine-tuning"],
         )
         for task in ("QP", "QNLI")
     ),
@@ -95,7 +104,9 @@ MAMET_CLAIMS = [
         "QNLI, epoch 2",
         1,
         ("the char expert", "the QNLI expert"),
-        limit="It depends on the tokenizer.",
+        limit="The effect depends on the tokenizer: some split numbers into digits already.",
+        name="char",
+        sides=["on char input", "on original input"],
     ),
     _claim(
         "Scientific input hurts",
@@ -112,7 +123,9 @@ MAMET_CLAIMS = [
                 True,
             )
         ],
-        limit="A large model may know the notation already.",
+        limit="Our notation is computed cleanly. The column that the paper names is garbled.",
+        name="scientific",
+        sides=["on original input", "on scientific input"],
     ),
     *(
         Claim(
@@ -125,7 +138,9 @@ MAMET_CLAIMS = [
                 for model in ("BERT", "RoBERTa")
             ],
             family="encoders",
-            limit="Our language model is no larger than they are.",
+            limit="The outcome may turn on the language model's size, more than on the method.",
+            name=f"encoders-{task.lower()}",
+            sides=["for the routed system", "for BERT", "for RoBERTa"],
         )
         for task in ("QNLI", "QQA")
     ),
@@ -139,6 +154,9 @@ MAMET_CLAIMS = [
             denied=True,
             arms=[_arm(f"the system's {task} expert", "alone minus routed", task, 0)],
             family="routing",
+            limit="These three tasks are easy to tell apart. Tasks that look alike may cost more.",
+            name=f"routing-{task.lower()}",
+            sides=["for the expert alone", "through the router"],
         )
         for task in ("QP", "QNLI")
     ),
@@ -147,7 +165,9 @@ MAMET_CLAIMS = [
         "zero-shot minus majority",
         "QQA",
         20,
-        limit="A large model knows far more physics.",
+        limit="The questions need everyday physics, so one model's failure says little of another.",
+        name="zero-shot-qqa",
+        sides=["for the zero-shot model", "for always giving the commonest label"],
     ),
     _versus(
         "Rationales add under 3 points on AWPNLI",
@@ -156,6 +176,8 @@ MAMET_CLAIMS = [
         3,
         ("the AWPNLI expert with rationales", "the AWPNLI expert without rationales"),
         denied=True,
-        limit="A large model may do the arithmetic that they show.",
+        limit="Our rationales come from templates, where the paper's were written by ChatGPT.",
+        name="rationales",
+        sides=["with rationales", "with labels alone"],
     ),
 ]

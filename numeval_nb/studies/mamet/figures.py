@@ -3,37 +3,61 @@
 # %% auto #0
 __all__ = ['routed_figure']
 
-# %% ../../../nbs/studies/mamet/figures.ipynb #f0a4e1ad
-from typing import Any
+# %% ../../../nbs/studies/mamet/figures.ipynb #10f61bf1
+from collections.abc import Sequence
 
+from numeval_nb.tables.pictures import (
+    GREY,
+    Picture,
+    diamond,
+    dot,
+    legend,
+    measured,
+    model_name,
+    name_rows,
+    panels,
+    percent_axis,
+)
 from ...tables.rendering import baselines_of
-from ...tables.results import Reading
+from ...tables.results import Reading, Result
 
-# %% ../../../nbs/studies/mamet/figures.ipynb #e68a36c3
-def routed_figure(reading: Reading) -> Any:
+# %% ../../../nbs/studies/mamet/figures.ipynb #31923b1b
+def _task(cell: Result) -> str:
+    return "routing" if cell.setting == "task assignment" else cell.dataset
+
+
+def _caption(cells: Sequence[Result]) -> str:
+    reached = [cell for cell in cells if (cell.high or 0) >= (cell.published or 0)]
+    gaps = [
+        f"{_task(cell)} ({cell.value:.1f} against {cell.published:g})"
+        for cell in cells
+        if cell not in reached
+    ]
+    clauses = []
+    if reached:
+        clauses.append(f"reaches the published score on {' and '.join(map(_task, reached))}")
+    if gaps:
+        clauses.append(f"falls short on {' and '.join(gaps)}")
+    return (
+        f"On {model_name(cells[0])}, the system {', and '.join(clauses)}. Bars are 95% intervals."
+    )
+
+# %% ../../../nbs/studies/mamet/figures.ipynb #79f018ec
+def routed_figure(reading: Reading) -> Picture | None:
     "The routed system's scores as a dot plot, beside the published ones and the baselines."
-    from matplotlib.figure import Figure
-
-    cells = [cell for cell in reading.table("mamet-routed") if cell.value is not None]
+    cells = measured(reading.table("mamet-routed"))
+    if not cells:
+        return None
     baselines = reading.table("baselines")
-    figure = Figure((7, 1.2 + 0.5 * len(cells)), layout="constrained")
-    axes: Any = figure.subplots()
+    figure, (axes,) = panels(1.4 + 0.6 * len(cells), title="MAMET's system: published and ours")
     for y, cell in enumerate(cells):
-        model = str(cell.model).rpartition("/")[2]
-        axes.plot([cell.low, cell.high], [y, y], color="#0b5394", linewidth=2)
-        axes.plot(cell.value, y, "o", color="#0b5394", label=f"measured ({model})")
-        if cell.published is not None:
-            axes.plot(cell.published, y - 0.22, "kD", fillstyle="none", label="published")
+        diamond(axes, y - 0.29, cell.published or 0)
+        dot(axes, y, cell, label="ours")
         scores = baselines_of(cell, baselines).items()
         for (label, score), marker in zip(scores, "x+", strict=False):
-            axes.plot(score, y + 0.22, marker, color="#555555", label=label)
-    axes.set_yticks(range(len(cells)), [f"{cell.dataset}\n{cell.setting}" for cell in cells])
-    axes.set(xlim=(0, 102), ylim=(len(cells) - 0.5, -0.6), xlabel="percent, with 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="x", color="#e4e4e4")
-    handles, labels = axes.get_legend_handles_labels()
-    legend = dict(zip(labels, handles, strict=True))
-    figure.legend(
-        legend.values(), legend, loc="outside upper center", ncols=4, frameon=False, fontsize=9
-    )
-    return figure
+            axes.plot(score, y + 0.29, marker, color=GREY, label=f"{label} baseline")
+    name_rows(axes, list(map(_task, cells)))
+    percent_axis(axes, "accuracy, percent")
+    legend(figure)
+    pairs = (f"{_task(c)}: ours {c.value:.1f}, published {c.published:g}" for c in cells)
+    return Picture(figure, _caption(cells), f"A dot plot of accuracy. {'; '.join(pairs)}.")

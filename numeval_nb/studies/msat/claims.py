@@ -24,8 +24,9 @@ def _gain(text: str, table: str, kind: str, setting: str, baseline: str) -> Clai
     faulty = replace(difference.side(1), setting="in percent", metric="faulty")
     what = f"the share of faulty programs from the writer {baseline}"
     gates = [Gate("learnt", what, (faulty,), high=3)] if kind == "writer" else []
-    limit = "The encoder is a fifth of roberta-base's size."
-    return Claim(text, _TABLES[table], [key], 3, arms, gates=gates, limit=limit)
+    limit = "A gain depends on the encoder's size and on how long it is fine-tuned afterwards."
+    sides = ["with MsAT", f"for the {kind} {baseline}"]
+    return Claim(text, _TABLES[table], [key], 3, arms, gates=gates, limit=limit, sides=sides)
 
 
 def _learnt_the_task(way: str) -> Gate:
@@ -43,6 +44,7 @@ MSAT_CLAIMS = [
             "pre-trained to copy",
         ),
         central=True,
+        name="reasoning",
     ),
     *(
         replace(
@@ -54,6 +56,7 @@ MSAT_CLAIMS = [
                 "without MsAT",
             ),
             family="helps",
+            name=f"helps-{kind}",
         )
         for kind, name in (("writer", "program writer"), ("reasoner", "deductive reasoner"))
     ),
@@ -67,6 +70,8 @@ MSAT_CLAIMS = [
                 "with a fifth of MsAT",
             ),
             family="longer",
+            name=f"longer-{kind}",
+            sides=["after all of the pre-training", "after a fifth of the pre-training"],
         )
         for kind in BACKBONES
     ),
@@ -76,5 +81,8 @@ MSAT_CLAIMS = [
         [("Encoder", "all weights minus adapters", "DROP passages")],
         0.1,
         gates=[_learnt_the_task("adapters only"), _learnt_the_task("all weights")],
+        limit="Forgetting depends on the two learning rates, and this is one pair of them.",
+        name="forgetting",
+        sides=["with all weights tuned", "with adapters"],
     ),
 ]

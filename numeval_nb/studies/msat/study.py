@@ -7,7 +7,7 @@ __all__ = ['STUDY']
 from ...runs.specs import TrainingSpec
 from ...runs.store import Record
 from .claims import MSAT_CLAIMS
-from .figures import stages_figure, trajectory_figure
+from .figures import main_figure, stages_figure, trajectory_figure
 from .plan import MsatSection
 from .tables import MSAT_TABLES
 from ..study import Study, published_in
@@ -38,7 +38,7 @@ STUDY = Study(
     MSAT_TABLES,
     MSAT_CLAIMS,
     published_in("numeval_nb.studies.msat"),
-    {"msat-trajectory": trajectory_figure, "msat-stages": stages_figure},
+    {"msat-main": main_figure, "msat-trajectory": trajectory_figure, "msat-stages": stages_figure},
     _describe,
     headline="msat-main",
 )

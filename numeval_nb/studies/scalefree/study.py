@@ -6,6 +6,7 @@ __all__ = ['STUDY']
 # %% ../../../nbs/studies/scalefree/study.ipynb #9c06a110
 from ...runs.specs import TrainingSpec
 from ...runs.store import Record
+from .figures import ablation_figure
 from .plan import ScaleFreeSection
 from .tables import SCALE_FREE_TABLES
 from ..study import Study
@@ -18,5 +19,10 @@ def _describe(training: Record) -> dict[str, str]:
 
 
 STUDY = Study(
-    "scale-free", "Scale-free experts", ScaleFreeSection, SCALE_FREE_TABLES, describe=_describe
+    "scale-free",
+    "Scale-free experts",
+    ScaleFreeSection,
+    SCALE_FREE_TABLES,
+    figures={"scale-free-ablations": ablation_figure},
+    describe=_describe,
 )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from hypothesis import HealthCheck, settings
 
 from numeval_nb.cli import main
@@ -64,6 +65,22 @@ def seeded():
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def site(root):
+    """The built book."""
+    folder = root / "book" / "_build" / "html"
+    assert (folder / "index.html").is_file(), "run `numeval book` first"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lessons(root):
+    """The pages that the book's contents call lessons."""
+    parts = yaml.safe_load((root / "book" / "_toc.yml").read_text("utf-8"))["parts"]
+    taught = [part for part in parts if part["caption"].startswith("Lessons")]
+    return [chapter["file"] for part in taught for chapter in part["chapters"]]
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..core import NumevalError
+
 if TYPE_CHECKING:
     from nbformat import NotebookNode
 
@@ -19,17 +21,35 @@ def directives(cell: "NotebookNode") -> dict[str, str]:
     "The directives of a code cell, each with the text that follows it."
     return dict(_DIRECTIVE.findall(cell.source)) if cell.cell_type == "code" else {}
 
-# %% ../../nbs/book/pages.ipynb #42cf9257
-def _finish(cell: "NotebookNode") -> None:
-    "Turn a code cell's directives into the metadata that Jupyter Book reads."
-    given = directives(cell)
-    cell.source = _DIRECTIVE.sub("", cell.source)
-    if "export" in given:
-        cell.metadata.setdefault("tags", []).append("exported")
-    if alt := given.get("fig-alt"):
-        cell.metadata["mystnb"] = {"image": {"alt": alt}}
+# %% ../../nbs/book/pages.ipynb #91f95887
+def _alt_text(output: "NotebookNode", cell: "NotebookNode") -> str | None:
+    "The alt text of an output that is an image, and None for any other."
+    for kind in output.get("data", ()):
+        if kind.startswith("image/"):
+            own = output.metadata.get(kind, {}).get("alt")
+            return str(own or directives(cell).get("fig-alt", ""))
+    return None
 
 
+def _for_the_book(cell: "NotebookNode", page: Path) -> list["NotebookNode"]:
+    "A code cell with Jupyter Book's metadata in place of its directives."
+    from nbformat.v4 import new_code_cell
+
+    tags = cell.metadata.get("tags", []) + (["exported"] if "export" in directives(cell) else [])
+    cells = [new_code_cell(_DIRECTIVE.sub("", cell.source), metadata={"tags": tags})]
+    for output in cell.outputs:
+        alt = _alt_text(output, cell)
+        if alt == "":
+            last_line = cell.source.splitlines()[-1]
+            raise NumevalError(f"{page.name}: the figure of `{last_line}` needs `#| fig-alt: TEXT`")
+        if alt:
+            if "mystnb" in cells[-1].metadata:
+                cells.append(new_code_cell(metadata={"tags": [*tags, "remove-input"]}))
+            cells[-1].metadata["mystnb"] = {"image": {"alt": alt}}
+        cells[-1].outputs.append(output)
+    return cells
+
+# %% ../../nbs/book/pages.ipynb #8f657c03
 def _is_shown(cell: "NotebookNode") -> bool:
     if "hide" in directives(cell) or "injected-parameters" in cell.metadata.get("tags", ()):
         return False
@@ -40,10 +60,9 @@ def write_page(notebook: "NotebookNode", page: Path) -> None:
     "Write an executed notebook as a page of the book."
     import nbformat
 
-    notebook.cells = list(filter(_is_shown, notebook.cells))
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            _finish(cell)
-    notebook.metadata["language_info"] = {"name": "python", "pygments_lexer": "python"}
+    language = {"name": "python", "pygments_lexer": "python"}
+    written = nbformat.v4.new_notebook(metadata=notebook.metadata | {"language_info": language})
+    for cell in filter(_is_shown, notebook.cells):
+        written.cells += _for_the_book(cell, page) if cell.cell_type == "code" else [cell]
     page.parent.mkdir(parents=True, exist_ok=True)
-    nbformat.write(notebook, page)
+    nbformat.write(written, page)

@@ -139,7 +139,8 @@ def test_a_planted_fault_is_found(report, n):
 def test_no_page_has_a_fault(report):
     pages = {page: found for page, found in report["faults"].items() if "planted" not in page}
     assert len(pages) > 200
-    assert [f"{page}: {fault}" for page, found in pages.items() for fault in found] == []
+    faults = [f"{page}: {fault}" for page, found in pages.items() for fault in found]
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.parametrize("chapter", ["mamet", "edigit", "msat", "scale-free"])

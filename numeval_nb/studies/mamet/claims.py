@@ -55,7 +55,7 @@ MAMET_CLAIMS = [
             Gate("matched", "the score on the second task", (_SECOND_TASK,), 90),
         ],
         central=True,
-        limit="A larger model has more room for two tasks, and may forget less or more.",
+        limit="How much a model forgets may depend on its size, and on the second task.",
         name="sequence",
         sides=["for the QP expert", "once it is tuned on QNLI too"],
     ),

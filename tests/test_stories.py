@@ -10,6 +10,7 @@ import pytest
 from numeval_nb.book.cards import Cards
 from numeval_nb.book.failures import prediction
 from numeval_nb.book.front import write_front_page
+from numeval_nb.book.pages import write_page
 from numeval_nb.book.stories import judged, story
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.runs.store import Store
@@ -83,6 +84,21 @@ def test_a_figure_has_a_finding_and_fits_a_phone(reading):
         assert re.search(r"\d", picture.caption) and picture.alt, name
         points = min(text.get_fontsize() for text in picture.figure.findobj(Text))
         assert points / 72 * 340 / picture.figure.get_figwidth() >= 10, name
+
+
+def test_a_figures_own_alt_text_reaches_its_page(reading, tmp_path, monkeypatch):
+    cell = nbformat.v4.new_code_cell("picture.show()")
+
+    def display(data, raw, metadata=None):
+        cell.outputs.append(nbformat.v4.new_output("display_data", data, metadata=metadata or {}))
+
+    monkeypatch.setattr("IPython.display.display", display)
+    picture = FIGURES["mamet-routed"](reading)
+    picture.show()
+    write_page(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "page.ipynb")
+    (written,) = nbformat.read(tmp_path / "page.ipynb", 4).cells
+    assert written.metadata.mystnb.image.alt == picture.alt
+    assert written.outputs[1].data["text/plain"] == picture.caption
 
 
 def test_stories_and_figures_follow_a_readers_own_runs(trained):

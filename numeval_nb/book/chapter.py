@@ -129,7 +129,7 @@ class Chapter:
         figures = {key: draw for study in STUDIES.values() for key, draw in study.figures.items()}
         for whose, reading in self._readings.items():
             if picture := figures[name](reading):
-                replace(picture, caption=whose + picture.caption).show()
+                replace(picture, caption=whose + picture.caption, alt=whose + picture.alt).show()
 
     def record(self, path: str, make: Callable[[Any], Sheet]) -> Sheets:
         "The sheet that `make` gives for the JSON record at `path` in a folder of runs."

@@ -46,4 +46,4 @@ def ablation_figure(reading: Reading) -> Picture | None:
         f"Against reading digits, accuracy on {cells[0].dataset} changes by {gains}. "
         "Bars are 95% intervals."
     )
-    return Picture(figure, caption, "A dot plot of those changes, on SVAMP and SVAMP-hard.")
+    return Picture(figure, caption, "A dot plot of accuracy minus that on digits, for each input.")

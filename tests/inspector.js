@@ -35,6 +35,19 @@ function contrast(a, b) {
   return (Math.max(...both) + 0.05) / (Math.min(...both) + 0.05);
 }
 
+// Each element that has text, or a label that CSS puts before it, with the style of that text.
+function* styledText(view) {
+  const texts = view.document.createTreeWalker(view.document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const element = texts.currentNode.parentElement;
+    if (texts.currentNode.data.trim()) yield [element, view.getComputedStyle(element)];
+  }
+  for (const element of view.document.querySelectorAll("div, td")) {
+    const style = view.getComputedStyle(element, "::before");
+    if (/^"\w/.test(style.content)) yield [element, style];
+  }
+}
+
 function* faintText(view) {
   const backdrops = new Map([[null, {paper: [1, 1, 1], opacity: 1}]]);
   function backdrop(element) {
@@ -47,13 +60,12 @@ function* faintText(view) {
     }
     return backdrops.get(element);
   }
-  const texts = view.document.createTreeWalker(view.document.body, NodeFilter.SHOW_TEXT);
-  while (texts.nextNode()) {
-    const element = texts.currentNode.parentElement;
-    if (!texts.currentNode.data.trim() || element.closest("mjx-assistive-mml, title")) continue;
+  for (const [element, style] of styledText(view)) {
+    if (element.closest("mjx-assistive-mml, title")) continue;
     if (!element.checkVisibility({opacityProperty: true, visibilityProperty: true})) continue;
-    const style = view.getComputedStyle(element);
-    const {paper, opacity} = backdrop(element);
+    const {paper: below, opacity} = backdrop(element);
+    const isLabel = style.content.startsWith('"');
+    const paper = isLabel ? over(colour(style.backgroundColor), below, opacity) : below;
     const ink = colour(element instanceof view.SVGElement ? style.fill : style.color);
     const ratio = contrast(over(ink, paper, opacity), paper);
     if (ratio < 4.5) yield `contrast ${ratio.toFixed(1)} ${quoted(element)}`;
@@ -109,6 +121,7 @@ async function faults(page, inEveryView) {
   await open(page);
   const view = frame.contentWindow;
   await view.MathJax?.startup?.promise;
+  for (const details of view.document.querySelectorAll("article details")) details.open = true;
   const found = [];
   for (const [width, theme] of inEveryView ? EVERY_VIEW : EVERY_VIEW.slice(0, 1)) {
     const shown = [...layoutFaults(view, width, theme)].slice(0, 5);

@@ -48,6 +48,7 @@ PLANTED = [
     ('<p style="color: #777">grey</p>', "contrast 4.5", "(1280, light)"),
     ('<p style="opacity: 0.4">faded</p>', "contrast", "(390, light)"),
     ("<style>[data-theme=dark] p { background: #222 }</style><p>a</p>", "contrast 1.3", "dark)"),
+    ("<style>div::before { content: 'a'; color: #ccc }</style><div></div>", "contrast", "light)"),
     ('<svg><text y="20" fill="#ccc">axis</text></svg>', "contrast", "(390, light)"),
     (
         '<div style="width: 200px; overflow: auto"><table><td style="min-width: 250px">100.00'

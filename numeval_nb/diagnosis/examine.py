@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numeval_nb
 from ..core import NumevalError
 from ..data.downloads import data_folder
 from ..data.question_sets import QuestionSet, read_questions
@@ -185,7 +185,7 @@ def report(
     settings |= asdict(plan) | {"only": list(plan.only), "fresh": list(plan.fresh)}
     settings["extra_body"] = extra_body and dict(extra_body)
     result = {"format": 1, "finished": now(), "settings": settings, "models": found}
-    result["version"] = version("numeval_nb")
+    result["version"] = numeval_nb.__version__
     result["judging"] = questions.judging() if questions else None
     if path and (aside := save(result, path)):
         print(f"The earlier report is now in {aside}", file=sys.stderr)

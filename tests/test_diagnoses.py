@@ -57,7 +57,7 @@ def helpful(found):
 def test_the_remedy_that_works_is_named():
     commas = examined(solvers.reads_commas, only="helps")
     assert helpful(commas) == {("grouping commas", "calculations")}
-    slips = examined(solvers.slips_in_its_working, only="helps")
+    slips = examined(solvers.slips_in_its_working, only="Helps", template="Q: {question}")
     assert helpful(slips) == {("our interpreter doing its sums", "word problems")}
 
 

@@ -119,8 +119,8 @@ def _diagnose(
         )
     if not all(size.isdecimal() for size in split_names(fresh)):
         raise NumevalError(f"--fresh takes numbers of digits, like 0,3, not {fresh!r}")
-    if fail_under and only and not {"skills", "yours"} & set(split_names(only)):
-        raise NumevalError("--fail-under judges the skills or your questions; add one to --only")
+    if fail_under and only and not questions and "skills" not in split_names(only.lower()):
+        raise NumevalError("--fail-under needs --questions, or skills among --only")
     reading = Reading.of(column, decimal, sheet)
     result = report(
         *models,

@@ -134,7 +134,9 @@ def report(
     plan = Plan(
         rounds,
         seed,
-        (only,) if isinstance(only, str) else tuple(only),
+        tuple(
+            part.strip().lower() for part in (only.split(",") if isinstance(only, str) else only)
+        ),
         tuple(sorted(set(fresh))),
         problems,
         group_by,

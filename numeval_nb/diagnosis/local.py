@@ -5,6 +5,7 @@ __all__ = ['causal', 'seq2seq']
 
 # %% ../../nbs/diagnosis/local.ipynb #881f12ab
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -101,7 +102,9 @@ def causal(
         shots = _SHOTS if question.working and not encoder.thinks else ()
         usual = encoder.chat(system, turn, think=True, shots=shots)
         is_all_its_own = encoder.thinks or (question.working and encoder.chats)
-        return asking.prompt(text, usual if is_all_its_own else f"{usual}Answer:")
+        return asking.prompt(
+            replace(question, text=text), usual if is_all_its_own else f"{usual}Answer:"
+        )
 
     def prompts(questions: Sequence[Question]) -> list[Prompt]:
         return [Prompt(question.cell, prompt(question)) for question in questions]
@@ -136,7 +139,7 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
 
     def prompt(question: Question) -> str:
         usual = instructed(question.text, True) if question.working else question.text
-        return asking.prompt(question.text, usual)
+        return asking.prompt(question, usual)
 
     def batches(
         questions: Sequence[Question],

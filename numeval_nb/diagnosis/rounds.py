@@ -164,7 +164,7 @@ def planned_rounds(plan: Plan, data: Path, given: QuestionSet | None) -> list[li
         questions += _benchmarks(data, plan.rounds)
     if plan.asks("gsm8k"):
         questions += gsm8k(data, plan.problems or plan.rounds, plan.fresh, plan.seed)
-    if plan.asks("yours") and given:
+    if given:
         questions += _yours(given, plan)
     if "gsm8k" in plan.only and not FILES["gsm8k-test"].find(data):
         raise NumevalError(f"{data} has no GSM8K test file; run numeval data fetch")

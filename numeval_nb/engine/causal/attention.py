@@ -88,7 +88,7 @@ def _tree_attention(
     key = key.squeeze(0).to(value.dtype)
     value = value.squeeze(0)
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
-    if not isinstance(layout, Layout):
+    if isinstance(layout, tuple):
         pool, step = layout
         return pool.attend(module, step, query * scaling, torch.stack([key, value]))[None], None
     if layout.store is not None:

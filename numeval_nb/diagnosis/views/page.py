@@ -51,7 +51,7 @@ def charts(found: _Row) -> str:
     figures = []
     for title, key in (("GSM8K", "gsm8k"), ("Your worked problems", "your_versions")):
         worked = found.get(key)
-        if worked and all(row["n"] for row in worked["versions"]):
+        if worked and all(map(has_enough, worked["versions"])):
             worst = min(worked["versions"], key=lambda row: row["value"])
             caption = f"{title}: the lowest score is {worst['value']:.0f}% ({worst['name']})."
             chart = versions_chart(worked["versions"], worked["redone"], title)

@@ -11,9 +11,11 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from numeval_nb import NumevalError, report
 from numeval_nb.diagnosis.findings import findings
-from numeval_nb.diagnosis.marks import Mark
+from numeval_nb.diagnosis.marks import Mark, mark
 from numeval_nb.diagnosis.views.page import page
 from numeval_nb.diagnosis.views.summary import summary
+from numeval_nb.diagnosis.worked import gsm8k
+from numeval_nb.engine.endpoints import Reply
 from numeval_nb.files.reading import read_json
 from numeval_nb.runs.store import Store
 
@@ -201,3 +203,17 @@ def test_the_reference_reports_say_what_their_marks_show():
             assert summary(found, bool(model["skills"])) == model["summary"]
             assert all(found[key] == model[key] for key in ("skills", "operations", "gsm8k"))
         assert "cut off" in page(stored)
+
+
+def test_the_reference_replies_to_gsm8k_are_marked_as_the_code_marks_them(benchmarks):
+    stored = read_json(Store().folder / "reports/gsm8k.json.gz", 1)
+    settings = stored["settings"]
+    questions = gsm8k(benchmarks, settings["problems"], settings["fresh"], settings["seed"])
+    for question, kept in zip(questions, stored["models"][0]["marks"], strict=True):
+        reply = Reply(kept["reply"], "cut off" if kept["outcome"] == "cut_off" else "ok")
+        assert mark(question, reply) == Mark(**kept | {"question": question.text})
+
+
+def test_a_report_of_the_last_release_still_makes_a_page(root):
+    stored = read_json(root / "tests/formats/report-1.json", 1)
+    assert stored["models"][0]["summary"][2] in page(stored)

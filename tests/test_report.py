@@ -116,6 +116,14 @@ def test_a_model_that_gets_nothing_right_is_cleared_of_nothing():
     assert not any("reliable up to" in line or "no fault" in line for line in lines)
 
 
+def test_a_model_that_seldom_adds_rightly_is_not_said_to_be_steady():
+    def seldom(question):
+        return exact(question) if "plus" in question or "minus" in question else 0
+
+    lines = report(seldom, only="skills")["models"][0]["summary"]
+    assert all("cannot tell" in line for line in lines[1:4])
+
+
 def test_too_few_rounds_cannot_tell():
     lines = report(exact, rounds=4)["models"][0]["summary"]
     assert lines and all("too few replies were usable" in line for line in lines)
@@ -212,6 +220,13 @@ def test_the_reference_replies_to_gsm8k_are_marked_as_the_code_marks_them(benchm
     for question, kept in zip(questions, stored["models"][0]["marks"], strict=True):
         reply = Reply(kept["reply"], "cut off" if kept["outcome"] == "cut_off" else "ok")
         assert mark(question, reply) == Mark(**kept | {"question": question.text})
+
+
+def test_the_readme_repeats_the_gsm8k_report(root):
+    (found,) = read_json(Store().folder / "reports/gsm8k.json.gz", 1)["models"]
+    for key in ("versions", "redone"):
+        row = " | ".join(f"{version['value']:.0f}" for version in found["gsm8k"][key])
+        assert f"| {row} |" in (root / "README.md").read_text("utf-8")
 
 
 def test_a_report_of_the_last_release_still_makes_a_page(root):

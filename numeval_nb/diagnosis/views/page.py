@@ -11,7 +11,7 @@ from typing import Any
 
 from ..operations import RELIABLE
 from .charts import curve_chart, versions_chart
-from .faults import OPERATIONS
+from .faults import OPERATIONS, has_room
 from .tables import has_enough, sheets, side_by_side
 
 _Row = Mapping[str, Any]
@@ -59,7 +59,9 @@ def charts(found: _Row) -> str:
     for curve in found.get("operations", []):
         figures.append(_curve(OPERATIONS[curve["name"]], curve, RELIABLE, curve["name"]))
     for title, key in (("The same numbers, rescaled", "rescaled"), ("Fresh digits", "fresh")):
-        if found[key]["readable"]:
+        if found[key]["breaks_at"] or (
+            found[key]["readable"] and has_room(found[key]["points"][0])
+        ):
             figures.append(_curve(title, found[key], None, key))
     return f'<div class="charts">{"".join(figures)}</div>'
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from ..findings import above_chance
-from .faults import TOO_FEW, diagnoses, lost
+from .faults import TOO_FEW, diagnoses, has_room, lost
 
 _Row = dict[str, Any]
 
@@ -54,6 +54,8 @@ def _curve(title: str, curve: _Row) -> str:
         return f"{title}: it breaks at {length}, {fall}."
     if known and not curve["readable"]:
         return f"{title}: cannot tell, as it is not above chance even at two digits."
+    if known and not has_room(first):
+        return f"{title}: cannot tell, as it gets only {first['value']:.0f}% even at two digits."
     if len(known) < 2:
         return f"{title}: cannot tell, as {TOO_FEW}."
     ends = f"from {first['value']:.0f}% to {known[-1]['value']:.0f}%"
@@ -70,10 +72,10 @@ def _kinds(rows: Sequence[_Row]) -> str:
         return f"Decimals and negatives: cannot tell, as {TOO_FEW}."
     if hard := [row["name"] for row in known if row["clear"] and row["change"] < 0]:
         said = f"It is significantly worse with {' and '.join(hard)}."
-    elif above_chance(whole):
+    elif has_room(whole):
         said = f"It shows no significant loss with {' or '.join(row['name'] for row in known)}."
     else:
-        return "Decimals and negatives: cannot tell, as it is not above chance with whole numbers."
+        return "Decimals and negatives: cannot tell, as it too often misses whole numbers."
     return said + _unknown(others)
 
 

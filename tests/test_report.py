@@ -68,7 +68,9 @@ def test_signs_forms_and_models_are_compared(tmp_path):
 
 def test_benchmarks_are_added_when_they_are_there(request, monkeypatch):
     monkeypatch.undo()
-    found = report(exact, rounds=3, data=request.getfixturevalue("benchmarks"))["models"][0]
+    found = report(len, rounds=3, only="benchmarks", data=request.getfixturevalue("benchmarks"))[
+        "models"
+    ][0]
     names = "Stress Test", "SVAMP", "DROP", "DROP FACTOR(100)"
     assert {row["name"]: row["n"] for row in found["benchmarks"]} == dict.fromkeys(names, 3)
 

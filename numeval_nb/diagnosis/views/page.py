@@ -60,7 +60,7 @@ def charts(found: _Row) -> str:
         figures.append(_curve(OPERATIONS[curve["name"]], curve, RELIABLE, curve["name"]))
     for title, key in (("The same numbers, rescaled", "rescaled"), ("Fresh digits", "fresh")):
         if found[key]["breaks_at"] or (
-            found[key]["readable"] and has_room(found[key]["points"][0])
+            found[key]["readable"] and has_room({"enough": True, **found[key]["points"][0]})
         ):
             figures.append(_curve(title, found[key], None, key))
     return f'<div class="charts">{"".join(figures)}</div>'

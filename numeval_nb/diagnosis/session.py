@@ -38,8 +38,10 @@ class Session:
         self._plan = plan
         self._deadline = deadline
 
-    def _is_late(self) -> bool:
-        return self._deadline is not None and time.monotonic() > self._deadline
+    def _must_stop(self) -> bool:
+        "Whether the time is up, and one round has been finished."
+        is_late = self._deadline is not None and time.monotonic() > self._deadline
+        return is_late and bool(self.marks)
 
     def _put(self, rounds: Sequence[_Round]) -> int:
         "Ask `rounds`, and return how many of them were finished in time."
@@ -49,7 +51,7 @@ class Session:
             for index, marked in self._ask(questions):
                 found[index] = marked
                 bar.update()
-                if self.marks and self._is_late():
+                if self._must_stop():
                     break
         start = 0
         for finished, round in enumerate(rounds):
@@ -86,10 +88,10 @@ class Session:
                 f"{self._who.name}: there is nothing to ask. A system needs a qnli or mwp expert, "
                 "and benchmarks their files; or name a file with --questions"
             )
-        while (waiting or searches) and not (self.marks and self._is_late()):
+        while (waiting or searches) and not self._must_stop():
             for _ in range(self._put(self._batch(waiting)) if waiting else 0):
                 waiting.popleft()
-            if searches and not (self.marks and self._is_late()):
+            if searches and not self._must_stop():
                 self._put([searches])
                 searches = self._searches()
                 if not searches and self._plan.asks("helps"):

@@ -5,7 +5,7 @@ __all__ = ['charts', 'model_html', 'page']
 
 # %% ../../../nbs/diagnosis/views/page.ipynb #57fd1d9d
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..operations import RELIABLE
 from .charts import curve_chart, versions_chart
 from .faults import OPERATIONS, has_room
 from .tables import has_enough, sheets, side_by_side
+from ...files.sheets import Sheet
 
 _Row = Mapping[str, Any]
 _STYLE = """
@@ -81,6 +82,11 @@ def _folded(title: str, content: str, is_open: bool = False) -> str:
     return f"<details{' open' if is_open else ''}><summary>{title}</summary>{content}</details>"
 
 
+def _in_latex(tables: Sequence[Sheet]) -> str:
+    latex = "\n\n".join(sheet.render("latex") for sheet in tables)
+    return _folded("The tables in LaTeX", f"<pre>{escape(latex)}</pre>")
+
+
 def _provenance(found: _Row, report: _Row) -> str:
     run = found["run"]
     sampled = "temperature" in run.get("refused", ())
@@ -103,14 +109,13 @@ def model_html(found: _Row, report: _Row, folded: bool = False) -> str:
     "One model's part of `report`. Its tables may be `folded` away."
     lines = "".join(f"<li>{escape(line)}</li>" for line in found["summary"])
     tables = sheets(found, report.get("judging"))
-    latex = "\n\n".join(sheet.render("latex") for sheet in tables)
     return "".join(
         [
             f"<ul>{lines}</ul>",
             charts(found),
             _folded("Tables", "".join(sheet.render("html") for sheet in tables), not folded),
             _folded("Prompts, revision and settings", _provenance(found, report), not folded),
-            _folded("The tables in LaTeX", f"<pre>{escape(latex)}</pre>"),
+            _in_latex(tables),
         ]
     )
 
@@ -132,9 +137,8 @@ def _body(report: _Row) -> Iterator[str]:
     first, *others = report["models"]
     if others:
         compared = [side_by_side(first, other) for other in others]
-        latex = "\n\n".join(sheet.render("latex") for sheet in compared)
         yield "<h2>Side by side</h2>" + "".join(sheet.render("html") for sheet in compared)
-        yield _folded("The tables in LaTeX", f"<pre>{escape(latex)}</pre>")
+        yield _in_latex(compared)
     yield f"<h2>Method</h2><p>{escape(_METHOD)}</p>"
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from numeval_nb.bench.jobs import Job
 from numeval_nb.bench.peers import PEERS
-from numeval_nb.bench.work import OURS, Job
+from numeval_nb.bench.work import OURS
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.loading import settle
 from numeval_nb.engine.specs import Runtime

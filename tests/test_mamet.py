@@ -12,7 +12,7 @@ from numeval_nb.data.downloads import FILES
 from numeval_nb.data.generated import generate
 from numeval_nb.data.sources import SPLITS
 from numeval_nb.engine.causal.model import LocalModel
-from numeval_nb.engine.encoders import EncoderBase
+from numeval_nb.engine.encoders.base import EncoderBase
 from numeval_nb.engine.specs import Recipe
 from numeval_nb.engine.training.loop import train
 from numeval_nb.files.reading import read_rows

@@ -13,7 +13,7 @@ from numeval_nb import NumevalError, System, add_adapters
 from numeval_nb.core import inputs_of
 from numeval_nb.data.tasks import MWP
 from numeval_nb.data.word_problems.problems import generated_problems
-from numeval_nb.engine.encoders import EncoderBase
+from numeval_nb.engine.encoders.base import EncoderBase
 from numeval_nb.engine.specs import Recipe, Runtime
 from numeval_nb.engine.training.loop import train
 from numeval_nb.models.msat.config import SolverConfig

@@ -13,7 +13,7 @@ from numeval_nb.core import inputs_of
 from numeval_nb.data.choosing import named_data
 from numeval_nb.data.generated import generate
 from numeval_nb.data.numeval.controlled import controlled
-from numeval_nb.engine.encoders import EncoderBase
+from numeval_nb.engine.encoders.base import EncoderBase
 from numeval_nb.engine.specs import Recipe, Runtime
 from numeval_nb.engine.training.loop import train
 from numeval_nb.models.edigit.config import ReaderConfig

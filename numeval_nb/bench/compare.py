@@ -4,23 +4,26 @@
 __all__ = ['Comparison', 'bench']
 
 # %% ../../nbs/bench/compare.ipynb #15e8b2e3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from .encoders import NETWORKS
+from .jobs import Job, PromptStyle, prompt_styles, same_answers
+from .llama_cpp import why_not_llama_cpp
 from .peers import PEERS
 from .timing import Lap, take_turns
-from .work import OURS, Job, prompt_styles, same_answers
+from .work import OURS
 from ..core import look_up, require
 from ..data.choosing import choose_data
 from ..data.tasks import raw_text, tasks_that_are
 from ..engine.loading import settle
-from ..engine.specs import Runtime
+from ..engine.specs import ModelSpec, Runtime
 from ..engine.speed import matmul_rate
-from ..engine.untrained import untrained_model
+from ..engine.untrained import untrained_encoder, untrained_model
 from ..runs.environment import environment
 from ..runs.runner import Runner, titles
 from ..runs.store import Store, now
@@ -35,6 +38,7 @@ class Comparison:
     workload: str
     peer: str
     prompt: str | None
+    network: str | None
     ratio: float  # the median over rounds
     low: float
     high: float
@@ -79,12 +83,13 @@ def _compare(
         workload=name,
         peer=peer,
         prompt=job.prompt if job.workload in _WITH_PROMPTS else None,
+        network=job.network,
         ratio=round(median(ratios), 2),
         low=round(min(ratios), 2),
         high=round(max(ratios), 2),
         examples=len(our_lap.answers),
-        speed=round(median(speeds), 2),
-        peer_speed=round(median(peer_speeds), 2),
+        speed=round(median(speeds), 3),
+        peer_speed=round(median(peer_speeds), 3),
         memory_mib=round(our_lap.memory_mib),
         peer_memory_mib=round(peer_lap.memory_mib),
         same_answers=same_answers(our_lap.answers, peer_lap.answers),
@@ -99,6 +104,8 @@ _SIZES = {
     "train": 24,
     "score": 32,
     "drop": 16,
+    "generate": 16,
+    "encoder": 0,  # each network has its own
     "routed": 45,
     "train-x10": 24,
     "score-x10": 32,
@@ -106,17 +113,36 @@ _SIZES = {
     "perturb": 954,  # ten times this is all of DROP's dev set
 }
 _WITHOUT_MODEL = {"msat", "perturb"}
+_OWN_MODELS = {  # the other workloads take the profile's
+    "generate": ModelSpec(
+        name="HuggingFaceTB/SmolLM2-360M-Instruct",
+        revision="a10cc1512eabd3dde888204e902eca88bddb4951",
+        quantization="none",
+    ),
+    "encoder": ModelSpec(
+        name="FacebookAI/roberta-base",
+        revision="e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+        quantization="none",
+    ),
+}
+_PACKAGES = {
+    "train": ["trl"],
+    "score": ["lm_eval"],
+    "drop": ["lm_eval"],
+    "generate": ["lm_eval", "gguf"],
+}
 
 
 def _measure(
-    name: str, job: Job, rounds: int, rates: list[dict[str, float]]
+    name: str, job: Job, rounds: int, rates: list[dict[str, float]], left_out: Collection[str]
 ) -> Iterator[Comparison]:
     ours = OURS[job.workload]
     earlier_rounds = len(rates)
     if name not in PEERS:
         sides = {"ours": (ours, replace(job, size=10 * job.size)), "a tenth": (ours, job)}
     else:
-        sides = {"ours": (ours, job), **{peer: (make, job) for peer, make in PEERS[name].items()}}
+        peers = {peer: (make, job) for peer, make in PEERS[name].items() if peer not in left_out}
+        sides = {"ours": (ours, job), **peers}
     precisions = {"fp32", job.runtime.precision}
 
     def measure_matmul() -> None:
@@ -126,65 +152,99 @@ def _measure(
     for peer in list(sides)[1:]:
         yield _compare(name, peer, job, laps["ours"], laps[peer], rates[earlier_rounds:])
 
+# %% ../../nbs/bench/compare.ipynb #eccc5de4
+def _jobs(name: str, job: Job, size: int | None, styles: Sequence[PromptStyle]) -> list[Job]:
+    scale = 4 if job.runtime.device != "cpu" and name not in _WITHOUT_MODEL else 1
+    job = replace(job, workload=name.removesuffix("-x10"), size=size or scale * _SIZES[name])
+    if name == "encoder":
+        return [
+            replace(job, network=title, size=size or scale * network.size)
+            for title, network in NETWORKS.items()
+        ]
+    return [
+        replace(job, prompt=style) for style in (styles if name in _WITH_PROMPTS else styles[:1])
+    ]
 
-def _default_size(name: str, runtime: Runtime) -> int:
-    on_gpu = runtime.device != "cpu" and name not in _WITHOUT_MODEL
-    return 4 * _SIZES[name] if on_gpu else _SIZES[name]
+
+def _texts(job: Job) -> list[str]:
+    "What a causal model will read in `job`, for an untrained one's tokenizer to learn."
+    if job.workload in ("drop", "perturb"):
+        return job.drop()
+    if job.workload == "routed":
+        return job.stream()
+    if job.workload == "generate":
+        shots, questions = job.gsm8k()
+        return [*map(" ".join, shots), *questions]
+    if job.network:
+        NETWORKS[job.network].examples(job)
+    return [raw_text(e.inputs) for e in job.qnli()] if job.workload in _WITH_PROMPTS else []
 
 
+def _brief_system(profile: Profile, job: Job, folder: Path) -> Path:
+    runner = Runner(Store(folder / "runs"), job.data, job.runtime)
+    brief = narrowed(profile, list(tasks_that_are("numeval")), epochs=1, rows=80)
+    train_system(brief, runner, folder / "system")
+    return folder / "system"
+
+# %% ../../nbs/bench/compare.ipynb #c5df3892
 def bench(
     workloads: Sequence[str],
-    profile: Profile,  # gives the model
+    profile: Profile,  # gives the model, but for `generate` and `encoder`
     data: Path,
     runtime: Runtime,
     size: int | None = None,  # examples in a round
     rounds: int = 3,
     prompts: Sequence[str] = ("chat", "bare"),
     system: Path | None = None,  # for `routed`; without one, one is trained briefly
-    shape: str | None = None,  # use an untrained model of this shape
+    shape: str | None = None,  # use untrained models: one of this shape, and a tiny encoder
     say: Callable[[str], None] = lambda line: None,
+    model: str | None = None,  # in place of every causal model
+    encoder: str | None = None,
 ) -> dict[str, Any]:
     "The benchmark's record: a row for each workload and peer, with the machine and the method."
     names = [look_up("workload", w, {n: n for n in _SIZES}) for w in workloads] or list(_SIZES)
     styles = prompt_styles(prompts)
-    peers = ("trl", "lm_eval") if set(names) & set(PEERS) else ()
-    require("bench", *peers)
+    packages = sorted({package for name in names for package in _PACKAGES.get(name, ())})
+    require("bench", *packages)
     runtime = settle(runtime)
+    blank = Job("", 0, profile.model, runtime, data, profile.allow, system=system)
+    jobs = [(name, job) for name in names for job in _jobs(name, blank, size, styles)]
+    text = "\n".join(text for _, job in jobs for text in _texts(job))
     rows: list[Comparison] = []
     rates: list[dict[str, float]] = []  # the matmul throughput after each round, by precision
-    job = Job("", 400, profile.model, runtime, data, profile.allow, system=system)
-    # A missing file should stop us at once.
-    readers = {"drop": job.drop, "perturb": job.drop, "routed": job.stream}
-    on_model = shape is not None or not set(names) <= _WITHOUT_MODEL
-    texts = [raw_text(example.inputs) for example in job.qnli()] if on_model else []
-    texts += [text for name in names if name in readers for text in readers[name]()]
-    with TemporaryDirectory() as scratch:
+    models: dict[str, str] = {}
+    left_out: dict[str, str] = {}
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
         if shape:
             say(f"making an untrained model of the shape {shape}")
-            model = untrained_model(Path(scratch) / "model", shape=shape, text="\n".join(texts))
-            profile = profile.changed(model=model.name)
-        job = replace(job, model=profile.model.pinned() if on_model else profile.model)
-        if "routed" in names and system is None:
-            system = Path(scratch) / "system"
-            runner = Runner(Store(Path(scratch) / "runs"), data, runtime)
-            brief = narrowed(profile, list(tasks_that_are("numeval")), epochs=1, rows=80)
-            train_system(brief, runner, system)
-            job = replace(job, system=system)
-        for name in names:
-            workload = name.removesuffix("-x10")
-            count = size or _default_size(name, runtime)
-            for prompt in styles if name in _WITH_PROMPTS else styles[:1]:
-                style = f" with the {prompt} prompt" if name in _WITH_PROMPTS else ""
-                say(f"measuring {name}{style}")
-                work = replace(job, workload=workload, size=count, prompt=prompt)
-                rows += _measure(name, work, rounds, rates)
+            model = untrained_model(scratch / "model", shape=shape, text=text).name
+            encoder = untrained_encoder(scratch / "encoder").name
+        profile = profile.changed(model=model)
+        for name, job in jobs:
+            spec = _OWN_MODELS.get(name, profile.model)
+            if name in _OWN_MODELS and (other := encoder if name == "encoder" else model):
+                spec = ModelSpec(name=other, quantization="none")
+            if name not in _WITHOUT_MODEL:
+                job = replace(job, model=spec.pinned())
+                models[name] = f"untrained, {shape} shape" if shape else spec.name
+            if name == "routed" and system is None:
+                job = replace(job, system=_brief_system(profile, job, scratch))
+            if name == "generate" and (reason := why_not_llama_cpp(job)):
+                left_out["llama.cpp"] = reason
+                say(f"leaving out llama.cpp: {reason}")
+            variant = f"the {job.prompt} prompt" if name in _WITH_PROMPTS else job.network
+            say(f"measuring {name} with {variant}" if variant else f"measuring {name}")
+            rows += _measure(name, job, rounds, rates, left_out)
     return {
         "format": 1,
         "finished": now(),
-        "model": f"untrained, {shape} shape" if shape else profile.model.name,
-        "qnli_data": titles([choose_data("qnli", "train", data, profile.allow)])[0],
+        "model": " and ".join(dict.fromkeys(models.values())) or "No model",
+        "models": models,
+        "left_out": left_out,
+        "qnli_data": titles([choose_data("qnli", "train", data, profile.allow, strict=False)])[0],
         "rounds": rounds,
-        "environment": environment(*peers) | runtime.model_dump(include={"device", "precision"}),
+        "environment": environment(*packages) | runtime.model_dump(include={"device", "precision"}),
         "matmul_gflops": {p: round(median(rate[p] for rate in rates) / 1e9) for p in rates[0]},
         "rows": [asdict(row) for row in rows],
     }

@@ -4,8 +4,8 @@
 __all__ = ['PEERS']
 
 # %% ../../nbs/bench/peers.ipynb #bc9a0aa5
-import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
@@ -14,7 +14,10 @@ import numpy as np
 from peft import LoraConfig, get_peft_model
 from transformers.trainer_callback import PrinterCallback
 
-from .work import NEW_TOKENS, RECIPE, STOP, Job, Side, routed
+from .encoders import stock_trainer
+from .jobs import NEW_TOKENS, RECIPE, REPLY_TOKENS, STOP, Job, Side, fastest
+from .llama_cpp import llama_cpp
+from .work import routed
 from ..data.tasks import QNLI
 from ..engine.kernels import keep_freed_memory
 from ..engine.loading import is_packed, load_tokenizer, load_weights
@@ -22,8 +25,13 @@ from ..engine.tokens import Encoder
 from ..models.mamet.prompts import prompt_text
 
 # %% ../../nbs/bench/peers.ipynb #3754da0c
-def _qnli_prompts(job: Job, tokenizer: Any) -> list[str]:
-    encoder = Encoder(tokenizer, tokenizer.model_max_length)
+def _encoder(job: Job) -> Encoder:
+    tokenizer = load_tokenizer(job.model)
+    return Encoder(tokenizer, tokenizer.model_max_length)
+
+
+def _qnli_prompts(job: Job) -> list[str]:
+    encoder = _encoder(job)
     return [prompt_text(job.config, example.inputs, encoder) for example in job.qnli()]
 
 
@@ -40,7 +48,7 @@ def _trl(job: Job, tuned: bool) -> Side:
         r=RECIPE.rank, lora_alpha=RECIPE.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )
     completions = [f" {example.gold}" for example in job.qnli()]
-    rows = {"prompt": _qnli_prompts(job, tokenizer), "completion": completions}
+    rows = {"prompt": _qnli_prompts(job), "completion": completions}
     options: dict[str, Any] = {name: runtime.precision == name for name in ("bf16", "fp16")}
     if tuned:
         keep_freed_memory()
@@ -89,16 +97,10 @@ def _harness(job: Job, work: Callable[[Any, slice], list[str]], sample: slice) -
     keep_freed_memory()
     model = load_weights(job.model, job.runtime)
     tokenizer = load_tokenizer(job.model)
-    sizes = (2, 8, 32) if job.runtime.device == "cpu" else (8, 32, 128)
+    sizes = (32, 8, 2) if job.runtime.device == "cpu" else (128, 32, 8)
     harnesses = {size: HFLM(model, tokenizer=tokenizer, batch_size=size) for size in sizes}
-
-    def seconds(size: int) -> float:
-        start = time.perf_counter()
-        work(harnesses[size], sample)
-        return time.perf_counter() - start
-
-    work(harnesses[sizes[0]], slice(1))
-    best = min(sizes, key=seconds)
+    work(harnesses[sizes[-1]], slice(1))
+    best = fastest(sizes, lambda size: work(harnesses[size], sample))
     return Side(lambda: work(harnesses[best], slice(None)), f"batch {best}")
 
 
@@ -109,7 +111,7 @@ def _requests(kind: Any, arguments: list[tuple[Any, ...]]) -> list[Any]:
 
 
 def _harness_score(job: Job) -> Side:
-    prompts = _qnli_prompts(job, load_tokenizer(job.model))
+    prompts = _qnli_prompts(job)
     labels = QNLI.labels
 
     def work(harness: Any, part: slice) -> list[str]:
@@ -121,15 +123,24 @@ def _harness_score(job: Job) -> Side:
     return _harness(job, work, slice(8) if job.runtime.device == "cpu" else slice(None))
 
 
-def _harness_drop(job: Job) -> Side:
-    prompts = job.drop()
-    decoding = {"until": [STOP], "max_gen_toks": NEW_TOKENS, "do_sample": False}
+def _harness_replies(job: Job, prompts: list[str], until: list[str], limit: int) -> Side:
+    decoding = {"until": until, "max_gen_toks": limit, "do_sample": False}
 
     def work(harness: Any, part: slice) -> list[str]:
         asked = _requests("generate_until", [(prompt, dict(decoding)) for prompt in prompts[part]])
         return list(harness.generate_until(asked, disable_tqdm=True))
 
     return _harness(job, work, slice(16) if job.runtime.device == "cpu" else slice(None))
+
+
+def _harness_drop(job: Job) -> Side:
+    return _harness_replies(job, job.drop(), [STOP], NEW_TOKENS)
+
+
+def _harness_generate(job: Job) -> Side:
+    prompts = [prompt.text for prompt in job.four_shot(_encoder(job))]
+    side = _harness_replies(job, prompts, [], REPLY_TOKENS)
+    return replace(side, run=lambda: [reply.strip() for reply in side.run()])
 
 # %% ../../nbs/bench/peers.ipynb #324b0c9f
 def _peft(job: Job) -> Side:
@@ -141,5 +152,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Side]]] = {
     "train": {"trl-default": partial(_trl, tuned=False), "trl-tuned": partial(_trl, tuned=True)},
     "score": {"lm-eval": _harness_score},
     "drop": {"lm-eval": _harness_drop},
+    "generate": {"lm-eval": _harness_generate, "llama.cpp": llama_cpp},
+    "encoder": {"trainer": stock_trainer},
     "routed": {"peft": _peft},
 }

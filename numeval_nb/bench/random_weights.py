@@ -18,8 +18,9 @@ from typing import Any, Literal
 
 import torch
 
+from .jobs import RECIPE, Job, Side, prompt_styles, same_answers
 from .peers import PEERS
-from .work import OURS, RECIPE, Job, Side, prompt_styles, same_answers
+from .work import OURS
 from ..core import NumevalError, look_up
 from ..data.choosing import choose_data
 from ..data.tasks import raw_text

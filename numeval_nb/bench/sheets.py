@@ -24,13 +24,17 @@ def _shares(row: dict[str, Any]) -> str:
     return f"{of_fp32:.0f}% ({of_precision_used:.0f}%)"
 
 
+def _name(row: dict[str, Any]) -> str:
+    return ", ".join(filter(None, [row["workload"], row["prompt"], row.get("network")]))
+
+
 def _row(row: dict[str, Any]) -> list[str]:
     same = row["same_answers"]
     return [
-        row["workload"] + (f", {row['prompt']}" if row["prompt"] else ""),
+        _name(row),
         row["peer"],
         f"{row['ratio']:.2f} ({row['low']:.2f} to {row['high']:.2f})",
-        f"{row['speed']:.1f} / {row['peer_speed']:.1f}",
+        f"{row['speed']:,.2f} / {row['peer_speed']:,.2f}",
         f"{row['memory_mib']:,} / {row['peer_memory_mib']:,}",
         "" if same is None else f"{same} of {row['examples']}",
         _shares(row),
@@ -41,7 +45,7 @@ def bench_sheet(record: dict[str, Any]) -> Sheet:
     "A benchmark's record as a table."
     machine = record["environment"]
     rates = ", ".join(f"{rate} in {name}" for name, rate in sorted(record["matmul_gflops"].items()))
-    sizes = (f"{row['workload']} {row['examples']}" for row in record["rows"])
+    sizes = (f"{row.get('network') or row['workload']} {row['examples']}" for row in record["rows"])
     header = ["Workload", "Peer", "Ratio", "Examples/s", "Peak MiB", "Same answers", "Of fp32 rate"]
     notes = [
         f"Ratio: our speed over the peer's; median and range of {record['rounds']} rounds. "
@@ -50,8 +54,12 @@ def bench_sheet(record: dict[str, Any]) -> Sheet:
         f"QNLI rows: {record['qnli_data']}. {package_versions(machine)}.",
         f"Our examples in a round: {', '.join(dict.fromkeys(sizes))}.",
     ]
-    trainings = [row for row in record["rows"] if row["workload"] == "train"]
-    notes += dict.fromkeys(f"train, {row['prompt']}: {row['note']}." for row in trainings)
+    for row in record["rows"]:
+        if row["workload"] in ("train", "generate", "encoder"):
+            notes.append(f"{_name(row)}: {row['note']}.")
+        if row["workload"] == "generate":
+            notes.append(f"{row['peer']}: {row['peer_note']}.")
+    notes += [f"Left out: {peer}, as {why}." for peer, why in record.get("left_out", {}).items()]
     hardware = machine["gpu"] or machine["processor"]
     title = f"{record['model']} in {machine['precision']} on {hardware}"
-    return Sheet(title, [header, *map(_row, record["rows"])], notes)
+    return Sheet(title, [header, *map(_row, record["rows"])], list(dict.fromkeys(notes)))

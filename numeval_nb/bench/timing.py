@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import torch
 
-from .work import Job, Side
+from .jobs import Job, Side
 from ..engine.speed import timed
 
 # %% ../../nbs/bench/timing.ipynb #181a6a7f
@@ -43,17 +43,23 @@ def _lap(cuda: bool) -> Lap:
     import resource
 
     (side,) = _side
+    side.reset()
     answers: list[str] = []
     seconds = timed(lambda: answers.extend(side.run()), cuda)
     if cuda:
         peak = torch.cuda.max_memory_allocated()
     elif sys.platform == "linux":  # here `ru_maxrss` would start from the parent's peak
-        with open("/proc/self/status") as status:
+        with open(f"/proc/{side.process}/status") as status:
             peak = 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     else:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     operations = side.operations() if side.operations else None
     return Lap(seconds, answers, peak / 2**20, side.note, operations)
+
+
+def _close() -> None:
+    for side in _side:
+        side.close()
 
 
 def take_turns(
@@ -67,6 +73,7 @@ def take_turns(
         context = multiprocessing.get_context("spawn")
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in sides}
         for name, (make, job) in sides.items():
+            stack.callback(workers[name].submit, _close)
             workers[name].submit(_set_up, make, job).result()
         for _ in range(rounds):
             for name, (_, job) in sides.items():

@@ -15,6 +15,7 @@ from typer import Argument, Exit, Option
 from numeval_nb.commands.options import (
     Data,
     Device,
+    EncoderName,
     Json,
     ModelName,
     Precision,
@@ -64,10 +65,14 @@ def _doctor(
 def _bench(
     workloads: Annotated[
         list[str] | None,
-        Argument(help="train, score, drop, routed, train-x10, score-x10, msat, perturb."),
+        Argument(
+            help="train, score, drop, generate, encoder, routed, "
+            "train-x10, score-x10, msat, perturb."
+        ),
     ] = None,
     profile: ProfileName = "laptop",
     model: ModelName = None,
+    encoder: EncoderName = None,
     shape: Annotated[
         str | None, Option(help="An untrained model instead: orca-2-7b or tiny.")
     ] = None,
@@ -87,7 +92,7 @@ def _bench(
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
-    "Measure speed beside TRL, lm-evaluation-harness and peft."
+    "Measure speed beside TRL, lm-evaluation-harness, llama.cpp and others."
     from numeval_nb.data.downloads import data_folder
 
     runtime = runtime_of(device, precision)
@@ -99,8 +104,8 @@ def _bench(
         from numeval_nb.bench.machines import random_weights_sheet
         from numeval_nb.bench.random_weights import bench_random_weights
 
-        if model or system:
-            raise NumevalError("--random-weights takes no --model or --system")
+        if model or encoder or system:
+            raise NumevalError("--random-weights takes no --model, --encoder or --system")
         gc.freeze()  # or a short training's time would be mostly that of collecting garbage
         record = bench_random_weights(
             workloads or (), folder, runtime, examples, rounds, styles, shape, say
@@ -111,9 +116,20 @@ def _bench(
         from numeval_nb.bench.sheets import bench_sheet
         from numeval_nb.studies.profiles import load_profile
 
-        chosen = load_profile(profile).changed(model=model)
+        chosen = load_profile(profile)
         record = bench(
-            workloads or (), chosen, folder, runtime, examples, rounds, styles, system, shape, say
+            workloads or (),
+            chosen,
+            folder,
+            runtime,
+            examples,
+            rounds,
+            styles,
+            system,
+            shape,
+            say,
+            model,
+            encoder,
         )
         sheet = bench_sheet(record)
     show(as_json, record["rows"], sheet.render())

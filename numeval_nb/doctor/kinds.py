@@ -16,7 +16,7 @@ from ..core import Example, NumevalError, Prediction, inputs_of
 from ..data.drop.textual_data import textual_data
 from ..data.generated import generate
 from ..data.word_problems.problems import generated_problems
-from ..engine.encoders import EncoderBase
+from ..engine.encoders.base import EncoderBase
 from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.training.loop import train
 from ..models.edigit.config import ReaderConfig

@@ -27,7 +27,7 @@ from ..core import look_up
 from ..data.generated import generate
 from ..data.tasks import raw_text, tasks_that_are
 from ..data.word_problems.problems import generated_problems
-from .encoders import EncoderBase
+from .encoders.base import EncoderBase
 from .specs import ModelSpec, RandomWeights, has_nf4
 
 # %% ../../nbs/engine/untrained.ipynb #57b6ea00

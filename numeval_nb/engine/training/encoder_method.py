@@ -13,7 +13,8 @@ from typing import Any, Generic, TypeVar
 from torch import nn
 
 from ...core import Example
-from ..encoders import EncoderBase
+from ..encoders.base import EncoderBase
+from ..encoders.dropout import use_fast_dropout
 from ..specs import ModelSpec, Recipe, Runtime
 from .loop import Trainable
 
@@ -52,5 +53,7 @@ class EncoderMethod(ABC, Generic[_Config]):
         for module in trainable.model.modules():
             if isinstance(module, nn.Dropout):
                 module.p = recipe.dropout
+        if lm.tuned:
+            use_fast_dropout(trainable.model)
         lm.tokens_seen += recipe.tokens([trainable.length(item) for item in trainable.items])
         return replace(trainable, precision=lm.runtime.precision)

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core import NumevalError
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.markers import add_form_tokens
 from ...engine.padding import pad
 from .config import UNTRAINED, ReaderConfig
@@ -201,8 +201,9 @@ class Genbert(Network):
             shifts = torch.randint(room + 1, (len(pages), 1), device=positions.device)
             positions = positions + shifts
         segments = batch.segments if self.segments else {}
-        encoded = self.encoder(batch.ids, batch.mask, position_ids=positions, **segments)
-        states = encoded.last_hidden_state
+        (states,) = self.base.states(
+            self.encoder, batch.ids, batch.mask, 1, position_ids=positions, **segments
+        )
         p, q = batch.sides(states)
         passage = self.pools[0](p, batch.passage_mask)
         question = self.pools[1](q, batch.question_mask)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.padding import pad
 from .layers import vectors_at
 from .pages import Page

@@ -8,12 +8,14 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
+from ...engine.encoders.recurrent import bidirectional
 from .config import ReaderConfig
 from .graph import NumberGraph
 from .heads import Signs, Spans
@@ -35,9 +37,10 @@ from ...numerals.words import ORDINALS
 
 # %% ../../../nbs/models/edigit/numnet_plus.ipynb #32713152
 class _Recurrent(nn.Module):
-    def __init__(self, source: int, width: int) -> None:
+    def __init__(self, source: int, width: int, tuned: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
+        self.tuned = tuned
+        self.layers: Any = nn.ModuleList(
             nn.ModuleList(nn.GRU(size, width // 2, batch_first=True) for _ in range(2))
             for size in (source, width)
         )
@@ -45,15 +48,21 @@ class _Recurrent(nn.Module):
         self.norm = nn.LayerNorm(source)
         self.dropout = nn.Dropout()
 
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+    def _padded(self, hidden: Tensor, mask: Tensor) -> Tensor:
         order = torch.arange(mask.shape[1], device=mask.device)
         reverse = torch.where(mask, mask.sum(1, keepdim=True) - 1 - order, order)
-        hidden = states.float()
+        for ahead, back in self.layers:
+            forwards, _ = ahead(hidden)
+            backwards, _ = back(vectors_at(hidden, reverse))
+            hidden = torch.cat([forwards, vectors_at(backwards, reverse)], -1)
+        return hidden
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         with torch.autocast(mask.device.type, enabled=False):
-            for ahead, back in map(tuple, self.layers):  # type: ignore[arg-type, var-annotated]
-                forwards, _ = ahead(hidden)
-                backwards, _ = back(vectors_at(hidden, reverse))
-                hidden = torch.cat([forwards, vectors_at(backwards, reverse)], -1)
+            if self.tuned:
+                hidden = bidirectional(self.layers, states.float(), mask)
+            else:
+                hidden = self._padded(states.float(), mask)
         result: Tensor = self.norm(states + self.dropout(self.out(hidden)))
         return result
 
@@ -80,7 +89,7 @@ class NumnetPlus(Network):
         self.into = nn.Linear(2 * width, width)
         self.graph = NumberGraph(width)
         self.norm = nn.LayerNorm(width)
-        self.recurrent = _Recurrent(width, config.width or width)
+        self.recurrent = _Recurrent(width, config.width or width, base.tuned)
         self.pools = nn.ModuleList(Pool(width) for _ in range(5))
         self.counted = Pool(2 * width)
         self.ends = nn.ModuleList(nn.Linear(4 * width, 1) for _ in range(2))
@@ -92,8 +101,7 @@ class NumnetPlus(Network):
 
     def _layers(self, pages: Sequence[Page], batch: Joined) -> tuple[Sequence[Tensor], Tensor]:
         "The last four layers after the graph, and the encoder's own first vector."
-        encoded = self.encoder(batch.ids, batch.mask, output_hidden_states=True, **batch.segments)
-        states = encoded.hidden_states
+        states = self.base.states(self.encoder, batch.ids, batch.mask, 4, **batch.segments)
         # An encoder with fewer than four layers repeats its embeddings.
         layers = [states[max(n, 0)] for n in range(len(states) - 4, len(states))]
         last_two = self.into(torch.cat(layers[2:], -1))

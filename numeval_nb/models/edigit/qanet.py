@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.padding import pad
 from .config import ReaderConfig
 from .graph import NumberGraph

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core import Example, Extract, Inputs, NumevalError, progress
-from ...engine.encoders import EncoderBase, read_weights, write_weights
+from ...engine.encoders.base import EncoderBase, read_weights, write_weights
 from ...engine.padding import padded_batches
 from ...engine.specs import ModelSpec, Runtime
 from ...engine.training.encoder_method import EncoderMethod

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...core import Example, Inputs, Prediction, inputs_of
-from ...engine.encoders import EncoderBase, read_weights, write_weights
+from ...engine.encoders.base import EncoderBase, read_weights, write_weights
 from ...engine.padding import padded_batches
 from ...engine.tokens import Prompt
 from ...engine.training.encoder_method import EncoderMethod
@@ -69,7 +69,7 @@ class Classifier(nn.Module):
     def forward(self, batch: Sequence[Tokens]) -> Tensor:
         ids, mask = self.base.padded(batch)
         with self.base.autocast():
-            states = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
+            (states,) = self.base.states(self.encoder, ids, mask)
         logits: Tensor = self.head(states[:, 0].float())
         return logits
 

@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional as F
 
 from ...core import Inputs
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.padding import padded_batches
 from ...engine.tokens import Prompt
 from .config import SolverConfig

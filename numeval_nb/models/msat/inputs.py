@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from ...core import Inputs
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.tokens import Prompt
 from ...engine.tree import Tokens
 from ...numerals.find import find_numerals

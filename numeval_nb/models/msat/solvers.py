@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import Example, Inputs, NumevalError, Prediction, inputs_of, progress
-from ...engine.encoders import EncoderBase, read_weights, write_weights
+from ...engine.encoders.base import EncoderBase, read_weights, write_weights
 from ...engine.padding import padded_batches
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
@@ -77,7 +77,8 @@ class Solver(nn.Module):
 
     def _states(self, problems: Sequence[Problem]) -> tuple[Tensor, Tensor]:
         ids, mask = self.base.padded([problem.tokens for problem in problems])
-        return self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state, mask
+        (states,) = self.base.states(self.encoder, ids, mask)
+        return states, mask
 
     def loss(self, batch: Sequence[_Item]) -> Tensor:
         "The backbone's mean loss on `batch`."

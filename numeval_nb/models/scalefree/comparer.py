@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import Example, Inputs, Prediction
-from ...engine.encoders import EncoderBase, read_weights, write_weights
+from ...engine.encoders.base import EncoderBase, read_weights, write_weights
 from ...engine.padding import pad, padded_batches
 from ...engine.tokens import Prompt
 from ...engine.tree import Tokens
@@ -115,7 +115,7 @@ class Comparer(nn.Module):
     def forward(self, pairs: Sequence[_Pair]) -> list[Tensor]:
         ids, mask = self.base.padded([pair.tokens for pair in pairs])
         with self.base.autocast():
-            states = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state.float()
+            states = self.base.states(self.encoder, ids, mask)[0].float()
         in_premise, _ = pad([pair.places[0] for pair in pairs], ids.device)
         in_hypothesis, _ = pad([pair.places[1] for pair in pairs], ids.device)
         a = vectors_at(states, in_premise)

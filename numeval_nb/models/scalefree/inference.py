@@ -12,7 +12,7 @@ from typing import Any
 
 from ...core import Example, Inputs, NumevalError, Prediction, Predictor
 from ...data.tasks import QNLI
-from ...engine.encoders import EncoderBase
+from ...engine.encoders.base import EncoderBase
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
 from ..msat.solvers import Msat

@@ -4,6 +4,7 @@
 __all__ = ['OURS', 'needed_operations', 'routed']
 
 # %% ../../nbs/bench/work.ipynb #099960c9
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -32,20 +33,22 @@ from ..studies.edigit.survey import perturb_rows
 def needed_operations(lm: LocalModel, batch: Sequence[Continuation], training: bool) -> float:
     "The floating-point operations in the matrix products that `batch` cannot do without."
     config = lm.model.config
-    weights = {"frozen": 0, "adapters": 0}
-    for name, layer in lm.model.base_model.named_modules():
-        if isinstance(layer, nn.Linear):
-            kind = "adapters" if "lora_" in name else "frozen"
-            weights[kind] += layer.in_features * layer.out_features
     tree = Tree([item.context for item in batch])
     answer_nodes = set()
     for item, path in zip(batch, tree.paths, strict=True):
         answer_nodes.update(path[-len(item.answer) :])
     keys = sum(position + 1 for position in tree.positions)
+    read_only = re.compile(rf"layers\.{config.num_hidden_layers - 1}\.(mlp|self_attn\.o_proj)")
+    products = {"frozen": 0, "adapters": 0}
+    for name, layer in lm.model.base_model.named_modules():
+        if isinstance(layer, nn.Linear):
+            nodes = len(answer_nodes if read_only.match(name) else tree.tokens)
+            kind = "adapters" if "lora_" in name else "frozen"
+            products[kind] += 2 * layer.in_features * layer.out_features * nodes
 
-    layers = 2 * weights["frozen"] * len(tree.tokens)
+    layers = products["frozen"]
     output = 2 * lm.model.get_output_embeddings().weight.numel() * len(answer_nodes)
-    adapters = 2 * weights["adapters"] * len(tree.tokens)
+    adapters = products["adapters"]
     attention = 4 * config.hidden_size * config.num_hidden_layers * keys
     if training:
         return float(2 * (layers + output) + 3 * (adapters + attention))

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
 
 from .attention import KeyStore, Layout, additive, tree_layout
+from .decoder import node_states
+from ..kernels import prefers_mkl
 from ..padding import pad, padded_batches
 from ..tree import Continuation, Tokens, Tree, tree_batches
 
@@ -158,12 +160,6 @@ class TunedPath:
         budget = 3 * self.budget if memory_bound and extra > 8 else self.budget
         return tree_batches(sequences, budget, extra)
 
-    def _states(self, tokens: list[int], positions: list[int], layout: Layout) -> Tensor:
-        ids, places = torch.tensor([[tokens], [positions]], device=self.model.device)
-        output = self.model.base_model(ids, position_ids=places, layout=layout, use_cache=False)
-        states: Tensor = output.last_hidden_state.squeeze(0)
-        return states
-
     def _head(self, states: Tensor, only: Tokens = ()) -> Tensor:
         head = self.model.get_output_embeddings()
         if only and isinstance(head, nn.Linear) and head.bias is None:
@@ -172,14 +168,15 @@ class TunedPath:
         return logits[:, list(only)] if only else logits
 
     def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
-        tree = Tree([c.context for c in batch], multiple=32)
+        any_size = self.model.device.type == "cpu" and prefers_mkl(self.model.dtype)
+        tree = Tree([c.context for c in batch], multiple=1 if any_size else 32)
         layout = tree_layout(tree, self.model.dtype, self.model.device)
         read = []
         for item, path in zip(batch, tree.paths, strict=True):
             read += path[-len(item.answer) :]
-        nodes, back = torch.tensor(read, device=self.model.device).unique(return_inverse=True)
-        states = self._states(tree.tokens, tree.positions, layout)
-        return self._head(states.index_select(0, nodes), only).index_select(0, back)
+        nodes, back = torch.tensor(read).unique(return_inverse=True)
+        states = node_states(self.model, tree.tokens, tree.positions, layout, nodes.tolist())
+        return self._head(states, only).index_select(0, back.to(states.device))
 
     def generate(
         self, prompts: Sequence[Tokens], limit: int, finished: Finished
@@ -190,7 +187,7 @@ class TunedPath:
         store = KeyStore(len(tree.tokens) + len(prompts) * limit)
         layout.store = store
         last_nodes = [path[-1] for path in tree.paths]
-        states = self._states(tree.tokens, tree.positions, layout)[last_nodes]
+        states = node_states(self.model, tree.tokens, tree.positions, layout, last_nodes)
         store.size = len(tree.tokens)
         visible = torch.zeros(len(prompts), store.capacity, dtype=torch.bool, device=device)
         for row, path in enumerate(tree.paths):
@@ -207,5 +204,5 @@ class TunedPath:
             visible[live, list(range(store.size, end))] = True
             step = Layout(additive(visible[live, :end][None], self.model.dtype), store=store)
             positions = [len(prompts[row]) + len(new[row]) - 1 for row in live]
-            states = self._states([new[row][-1] for row in live], positions, step)
+            states = node_states(self.model, [new[row][-1] for row in live], positions, step)
             store.size = end

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from .attention import KeyStore, Layout, additive
+from .decoder import node_states
 from .pages import PAGE, PagePool, Step
 from ..tree import Tokens, Tree, shared_length
 
@@ -65,12 +66,6 @@ class Stream:
         self._pool = PagePool(pages or max(1, _pages_that_fit(model)))
         self._prefix = prompts[0][: self._shared]
 
-    def _states(self, tokens: Sequence[int], positions: Sequence[int], layout: object) -> Tensor:
-        ids, places = torch.tensor([[tokens], [positions]], device=self._model.device)
-        output = self._model.base_model(ids, position_ids=places, layout=layout, use_cache=False)
-        states: Tensor = output.last_hidden_state.squeeze(0)
-        return states
-
     def _read(self, joining: Sequence[_Reply]) -> Tensor:
         "Keep the keys and values of all that `joining` have so far, and return their last states."
         device = self._model.device
@@ -88,7 +83,9 @@ class Stream:
             visible = (nodes[:end] <= queries) & (queries < ends[:end])
             store.size = start
             layout = Layout(additive(visible[None], self._model.dtype), store=store)
-            read.append(self._states(tree.tokens[start:end], tree.positions[start:end], layout))
+            read.append(
+                node_states(self._model, tree.tokens[start:end], tree.positions[start:end], layout)
+            )
 
         kept = [
             (node, reply.pages[n // PAGE], n % PAGE)
@@ -132,7 +129,8 @@ class Stream:
             self._lend(reply)
         step = Step.of([r.pages for r in live], [r.length for r in live], self._model.device)
         positions = [self._shared + reply.length - 1 for reply in live]
-        return self._states([reply.written[-1] for reply in live], positions, (self._pool, step))
+        newest = [reply.written[-1] for reply in live]
+        return node_states(self._model, newest, positions, (self._pool, step))
 
     @torch.no_grad()
     def _advance(self) -> list[_Reply]:

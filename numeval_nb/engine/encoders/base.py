@@ -43,7 +43,7 @@ class EncoderBase:
         # The tuned path is for a CPU, and does not look for the overflows of fp16.
         suited = self.runtime.device == "cpu" and self.runtime.precision != "fp16"
         self.tuned = suited and self.runtime.path == "auto" and can_unpad(self.config)
-        if self.runtime.device == "cpu":
+        if self.runtime.device == "cpu" and self.runtime.path == "auto":
             keep_freed_memory()
 
     def _open(self) -> tuple[Any, Any]:

@@ -4,6 +4,7 @@
 __all__ = ['Lap', 'take_turns']
 
 # %% ../../nbs/bench/timing.ipynb #98dbc8d9
+import gc
 import logging
 import multiprocessing
 import os
@@ -37,6 +38,7 @@ def _set_up(make: Callable[[Job], Side], job: Job) -> None:
     os.dup2(2, 1)  # peers print, and standard output is for results
     logging.disable(logging.WARNING)
     _side.append(make(job))
+    gc.freeze()  # a trainer collects garbage as it starts, which a long training would not notice
 
 
 def _lap(cuda: bool) -> Lap:

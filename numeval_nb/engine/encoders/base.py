@@ -77,11 +77,17 @@ class EncoderBase:
         return autocast(self.runtime)
 
     def states(
-        self, encoder: Any, ids: Tensor, mask: Tensor, last: int = 1, **embedding: Tensor
+        self,
+        encoder: Any,
+        ids: Tensor,
+        mask: Tensor,
+        last: int = 1,
+        read: Tensor | None = None,
+        **embedding: Tensor,
     ) -> Sequence[Tensor]:
-        "The `last` layers' states for a `padded` batch. The embeddings count as the first layer."
+        "The `last` layers' states for a `padded` batch, valid at the places to `read`, or at all."
         if self.tuned:
-            return unpadded_states(encoder, encoder.embeddings(ids, **embedding), mask, last)
+            return unpadded_states(encoder, encoder.embeddings(ids, **embedding), mask, last, read)
         output = encoder(ids, mask, output_hidden_states=last > 1, **embedding)
         return output.hidden_states[-last:] if last > 1 else [output.last_hidden_state]
 

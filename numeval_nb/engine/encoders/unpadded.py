@@ -4,7 +4,7 @@
 __all__ = ['can_unpad', 'unpadded_states']
 
 # %% ../../../nbs/engine/encoders/unpadded.ipynb #b8c229ed
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,22 +34,33 @@ def _attend(attention: Any, x: Tensor, texts: Sequence[tuple[int, int]]) -> Tens
     return torch.cat(mixed)
 
 # %% ../../../nbs/engine/encoders/unpadded.ipynb #44ea40c7
-def unpadded_states(encoder: Any, embedded: Tensor, mask: Tensor, last: int = 1) -> list[Tensor]:
-    "The `last` of `embedded` and of each layer's states, with zeros where `mask` has padding."
+def unpadded_states(
+    encoder: Any,
+    embedded: Tensor,
+    mask: Tensor,
+    last: int = 1,
+    read: Tensor | None = None,  # a narrower mask, of all that is wanted of the final layer
+) -> list[Tensor]:
+    "The `last` of `embedded` and of each layer's states, with zeros at the other places."
     lengths, order = mask.sum(1).sort(stable=True)
     places = torch.arange(mask.numel()).view_as(mask)[order][mask[order]]
-    cells = embedded.flatten(0, 1)
-    x = cells.index_select(0, places)
+    x = embedded.flatten(0, 1).index_select(0, places)
     texts = list(Counter(lengths.tolist()).items())
     if torch.is_autocast_enabled("cpu") and (filler := -len(x) % 32):
         texts.append((filler, 1))
         x = torch.cat([x, x.new_zeros(filler, x.shape[1])])
-    states = [x]
+    states = deque([(x, places)], last)
     for layer in encoder.encoder.layer:
-        x = layer.attention.output(_attend(layer.attention.self, x, texts), x)
+        mixed = _attend(layer.attention.self, x, texts)
+        if read is not None and layer is encoder.encoder.layer[-1]:
+            (wanted,) = read.flatten()[places].nonzero(as_tuple=True)
+            x, mixed, places = x[wanted], mixed[wanted], places[wanted]
+        x = layer.attention.output(mixed, x)
         x = layer.output(layer.intermediate(x), x)
-        states = [*states, x][-last:]
-    return [
-        x.new_zeros(cells.shape).index_copy_(0, places, x[: len(places)]).view(embedded.shape)
-        for x in states
-    ]
+        states.append((x, places))
+    return [_padded(x, places, mask) for x, places in states]
+
+
+def _padded(x: Tensor, places: Tensor, mask: Tensor) -> Tensor:
+    zeros = x.new_zeros(mask.numel(), x.shape[1])
+    return zeros.index_copy_(0, places, x[: len(places)]).unflatten(0, mask.shape)

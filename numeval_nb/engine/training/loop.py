@@ -10,7 +10,7 @@ import random
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -21,6 +21,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from ...core import NumevalError, progress
+from ..kernels import keeping_all_freed_memory
 from ..placement import is_spread
 from ..shortage import memory_advice
 from ..specs import Recipe
@@ -99,6 +100,11 @@ class _Objective(nn.Module):
         super().__init__()
         self.model = trainable.model
         self.loss = trainable.loss
+        self._parameters_listed = list(self.model.parameters())
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        "The trainer asks several times a step, and adapters make thousands of modules to walk."
+        return iter(self._parameters_listed)
 
     def forward(self, items: Sequence[Any]) -> Tensor:
         return self.loss(items)
@@ -325,7 +331,8 @@ def train(
         trainer.trainable = trainable
         trainer.remove_callback(PrinterCallback)
         objective.train()
-        trainer.train(resume_from_checkpoint=str(resume) if resume else None)
+        with keeping_all_freed_memory() if arguments.use_cpu else nullcontext():
+            trainer.train(resume_from_checkpoint=str(resume) if resume else None)
     checkpoints.count_time()
     objective.eval()
     if tidy and not TEAM.rank:

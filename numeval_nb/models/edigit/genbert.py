@@ -202,7 +202,7 @@ class Genbert(Network):
             positions = positions + shifts
         segments = batch.segments if self.segments else {}
         (states,) = self.base.states(
-            self.encoder, batch.ids, batch.mask, 1, position_ids=positions, **segments
+            self.encoder, batch.ids, batch.mask, position_ids=positions, **segments
         )
         p, q = batch.sides(states)
         passage = self.pools[0](p, batch.passage_mask)

@@ -17,7 +17,9 @@ LOG_ZERO = -1e4  # the logarithm of a probability that is as good as none
 # %% ../../../nbs/models/edigit/layers.ipynb #c76b66d0
 def vectors_at(states: Tensor, positions: Tensor) -> Tensor:
     "The vectors of each row of `states` at that row's `positions`."
-    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[-1]))
+    starts = torch.arange(len(states), device=states.device)[:, None] * states.shape[1]
+    vectors = states.flatten(0, 1).index_select(0, (starts + positions).flatten())
+    return vectors.unflatten(0, positions.shape)
 
 
 def with_vectors(states: Tensor, *vectors: Tensor) -> Tensor:

@@ -118,11 +118,17 @@ class NumnetPlus(Network):
             self.pools[4](q[2], batch.question_mask),
             first,
         )
-        gated = [layers[n] * self.pools[n](q[n], batch.question_mask)[:, None] for n in range(3)]
+        asked = [self.pools[n](q[n], batch.question_mask) for n in range(3)]
 
         def pointer(n: int) -> tuple[Tensor, Tensor]:
-            features = torch.cat([layers[2], layers[n], gated[2], gated[n]], -1)
-            return batch.sides(self.ends[n](features))
+            "A linear score of layers 2 and `n`, each alone and times the question's vector."
+            end: Any = self.ends[n]
+            alone, gated = end.weight.view(2, 2, -1)
+            terms = [
+                layers[k] @ (alone[part] + gated[part] * asked[k])[..., None]
+                for part, k in enumerate((2, n))
+            ]
+            return batch.sides(terms[0] + terms[1] + end.bias)
 
         p_start, q_start = pointer(0)
         p_end, q_end = pointer(1)

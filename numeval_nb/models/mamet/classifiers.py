@@ -68,8 +68,10 @@ class Classifier(nn.Module):
 
     def forward(self, batch: Sequence[Tokens]) -> Tensor:
         ids, mask = self.base.padded(batch)
+        first = torch.zeros_like(mask)
+        first[:, 0] = True
         with self.base.autocast():
-            (states,) = self.base.states(self.encoder, ids, mask)
+            (states,) = self.base.states(self.encoder, ids, mask, read=first)
         logits: Tensor = self.head(states[:, 0].float())
         return logits
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ...core import Example, Inputs, NumevalError, Prediction, inputs_of, progress
 from ...engine.encoders.base import EncoderBase, read_weights, write_weights
-from ...engine.padding import padded_batches
+from ...engine.padding import pad, padded_batches
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
 from .adapters import add_adapters
@@ -77,7 +77,11 @@ class Solver(nn.Module):
 
     def _states(self, problems: Sequence[Problem]) -> tuple[Tensor, Tensor]:
         ids, mask = self.base.padded([problem.tokens for problem in problems])
-        (states,) = self.base.states(self.encoder, ids, mask)
+        read = None
+        if self.config.kind == "reasoner":  # it reads only the two ends of each number
+            marks, _ = pad([problem.marks for problem in problems], ids.device)
+            read = torch.zeros_like(mask).scatter_(1, marks, True)
+        (states,) = self.base.states(self.encoder, ids, mask, read=read)
         return states, mask
 
     def loss(self, batch: Sequence[_Item]) -> Tensor:

@@ -120,6 +120,7 @@ class _Server:
 
 # %% ../../nbs/bench/llama_cpp.ipynb #75179e36
 _SLOTS = 16
+_ON_CPU = ("--n-gpu-layers", 0, "--flash-attn", "off")  # its fused attention is slower there
 
 
 def llama_cpp(job: Job) -> Side:
@@ -134,7 +135,7 @@ def llama_cpp(job: Job) -> Side:
         *("--parallel", slots, "--ctx-size", slots * (max(map(len, prompts)) + REPLY_TOKENS + 1)),
         *("--cache-type-k", cache, "--cache-type-v", cache, "--cache-ram", 0),
         *("--threads", torch.get_num_threads()),
-        *("--n-gpu-layers", 0 if job.runtime.device == "cpu" else 999),
+        *(_ON_CPU if job.runtime.device == "cpu" else ("--n-gpu-layers", 999)),
     ]
     with ExitStack() as stack:
         file = Path(stack.enter_context(TemporaryDirectory())) / "model.gguf"

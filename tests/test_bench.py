@@ -3,16 +3,23 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from shutil import which
 
+import psutil
 import pytest
 
+from numeval_nb.bench import encoders
 from numeval_nb.bench.jobs import Job
+from numeval_nb.bench.llama_cpp import why_not_llama_cpp
 from numeval_nb.bench.peers import PEERS
 from numeval_nb.bench.work import OURS
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.loading import settle
 from numeval_nb.engine.specs import Runtime
 from numeval_nb.engine.tree import Continuation
+from numeval_nb.engine.untrained import untrained_model
+from numeval_nb.models.edigit.readers import Reader
+from numeval_nb.models.msat.solvers import Solver
 from numeval_nb.runs.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the peers'
@@ -24,17 +31,66 @@ def job(tiny, no_data):
     return Job("", 16, tiny, settle(Runtime(precision="fp32")), no_data, "generated")
 
 
-@pytest.mark.parametrize("workload", [name for name in PEERS if name != "train"])
+@pytest.mark.parametrize("workload", ["score", "drop", "generate", "routed"])
 def test_a_peer_gives_the_same_answers(job, workload, request):
     if workload == "drop":
         job = replace(job, size=4, data=request.getfixturevalue("benchmarks"))
+    if workload == "generate":
+        job = request.getfixturevalue("gsm8k_job")
     if workload == "routed":
         job = replace(job, system=request.getfixturevalue("trained") / "system")
     ours = OURS[workload](job).run()
     assert len(ours) >= job.size
     assert len(set(ours)) > 1, "answers that are all alike would agree by accident"
-    for peer in PEERS[workload].values():
-        assert peer(job).run() == ours
+    for name, peer in PEERS[workload].items():
+        if name != "llama.cpp":
+            assert peer(job).run() == ours
+
+
+@pytest.fixture
+def gsm8k_job(job, benchmarks, tmp_path, monkeypatch):
+    for module in ("work", "peers", "llama_cpp"):
+        monkeypatch.setattr(f"numeval_nb.bench.{module}.REPLY_TOKENS", 12)
+    job = replace(job, size=3, data=benchmarks)
+    shots, questions = job.gsm8k()
+    model = untrained_model(tmp_path, text=" ".join([*map(" ".join, shots), *questions] * 2))
+    return replace(job, model=model.model_copy(update={"quantization": "none"}))
+
+
+@pytest.mark.skipif(not which("llama-server"), reason="llama.cpp is not installed")
+def test_llama_cpp_gives_the_same_replies_and_its_server_ends(gsm8k_job):
+    assert why_not_llama_cpp(gsm8k_job) is None
+    side = PEERS["generate"]["llama.cpp"](gsm8k_job)
+    try:
+        side.reset()
+        assert side.run() == OURS["generate"](gsm8k_job).run()
+    finally:
+        side.close()
+    assert not psutil.pid_exists(side.process)
+
+
+def test_llama_cpp_is_left_out_with_the_reason(job, models, monkeypatch):
+    monkeypatch.setattr("numeval_nb.bench.llama_cpp.which", lambda name: None)
+    assert why_not_llama_cpp(job) == "llama-server is not on the PATH"
+    monkeypatch.setattr("numeval_nb.bench.llama_cpp.which", lambda name: name)
+    assert why_not_llama_cpp(job) is None
+    assert "only a plain Llama" in why_not_llama_cpp(replace(job, model=models["gpt2"]))
+
+
+@pytest.mark.parametrize("network", encoders.NETWORKS)
+def test_the_stock_trainer_has_the_same_loss_at_every_step(job, encoder, network, monkeypatch):
+    monkeypatch.setattr(encoders, "RECIPE", encoders.RECIPE.model_copy(update={"dropout": 0}))
+    size = 3 * encoders.NETWORKS[network].batch
+    job = replace(job, model=encoder, network=network, size=size)
+    steps = spy(monkeypatch, Solver if network == "DeductReasoner" else Reader, "loss")
+    losses = []
+    for make in (OURS["encoder"], PEERS["encoder"]["trainer"]):
+        side = make(job)
+        steps.clear()
+        assert len(side.run()) == size
+        losses.append([loss.item() for *_, loss in steps])
+    assert len(set(losses[0])) == 3
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
 def spy(monkeypatch, owner, method):

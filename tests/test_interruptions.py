@@ -1,5 +1,6 @@
 """Runs that are killed, stopped or short of disk lose nothing."""
 
+import gc
 import multiprocessing
 import os
 import random
@@ -36,6 +37,7 @@ PROCESSES.set_forkserver_preload(
 
 
 def evaluate(spec, runs, data):
+    gc.freeze()  # or each collection would copy all that was imported before the fork
     torch.set_num_threads(1)
     Runner(Store(runs), data, save_every=0, part=8).evaluate(spec)
 

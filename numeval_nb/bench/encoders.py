@@ -36,8 +36,8 @@ class Network:
 
 
 NETWORKS = {
-    "DeductReasoner": Network(SolverConfig(kind="reasoner"), Job.word_problems, 16, 64),
-    "NumNet+": Network(ReaderConfig(kind="numnet+"), Job.passages, 8, 16),
+    "DeductReasoner": Network(SolverConfig(kind="reasoner", width=None), Job.word_problems, 16, 64),
+    "NumNet+": Network(ReaderConfig(kind="numnet+", width=None), Job.passages, 8, 16),
 }
 RECIPE = Recipe(rate=5e-5, warmup=0, dropout=0.1)
 
@@ -58,7 +58,7 @@ def _needed_operations(trainable: Trainable[Any]) -> float:
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         for item in trainable.items:
             trainable.loss([item])
-    return 3.0 * counter.get_total_flops()
+    return 3 * float(counter.get_total_flops())
 
 
 def encoder_training(job: Job) -> Side:

@@ -44,7 +44,7 @@ def why_not_llama_cpp(job: Job) -> str | None:
 
 
 def _neighbours_paired(weight: Tensor, width: int) -> Tensor:
-    return weight.unflatten(0, (-1, 2, width // 2)).transpose(1, 2).flatten(0, 2)
+    return weight.view(-1, 2, width // 2, *weight.shape[1:]).transpose(1, 2).flatten(0, 2)
 
 
 def _add_vocabulary(writer: Any, tokenizer: Any, size: int) -> None:

@@ -26,6 +26,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     split: str
     checksum: str
     rows: PositiveInt | None = None
+    shortest: bool = False  # take the `rows` shortest examples in place of a random sample
     difficulty: float | None = None  # for MsAT items, of which just `rows` are then generated
     # A user's own file.
     file: OwnFile | None = None
@@ -47,6 +48,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     def title(self) -> str:
         "What a record calls these data."
         title = Path(self.file.path).name if self.file else self._source.title
+        if self.shortest and self.rows:
+            title += ", the shortest rows"
         return f"{title}, {self.operation} by {self.selector}" if self.operation else title
 
     @property
@@ -88,7 +91,10 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         "The examples, read from verified files under `folder`, with the `selector` it names."
         examples = self._before_sampling(folder)
         if self.rows is not None:
-            examples = random.Random(0).sample(examples, len(examples))[: self.rows]
+            examples = random.Random(0).sample(examples, len(examples))
+            if self.shortest:
+                examples.sort(key=lambda example: sum(map(len, example.inputs.values())))
+            examples = examples[: self.rows]
         if self.operation:
             examples = perturbed(examples, self.operation, selector)
         # Groups of different tasks must not meet.

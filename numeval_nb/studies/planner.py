@@ -56,6 +56,7 @@ class Planner:
         entry = look_up("expert", name, self.profile.experts)
         datasets = () if entry.recipe is None else entry.data or (entry.config.task,)
         data = [self.data(dataset, "train", entry.rows) for dataset in datasets]
+        data = [part.model_copy(update={"shortest": entry.shortest}) for part in data]
         return self._expert(entry, data, epoch)
 
     def router(self, data: Sequence[DataSpec]) -> ExpertRef:

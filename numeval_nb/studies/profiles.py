@@ -32,6 +32,7 @@ class ExpertEntry(BaseModel, frozen=True, extra="forbid"):
     recipe: dict[str, Any] | None = None
     data: tuple[str, ...] = ()  # the data sets that it trains on; by default its task
     rows: PositiveInt | None = None  # the most to train on from each, in place of the profile's
+    shortest: bool = False  # whether those rows are the shortest, and not a random sample
     after: str | None = None  # the expert that it starts from
     also: tuple[str, ...] = ()  # other data sets to score it on
 

@@ -63,4 +63,4 @@ def unpadded_states(
 
 def _padded(x: Tensor, places: Tensor, mask: Tensor) -> Tensor:
     zeros = x.new_zeros(mask.numel(), x.shape[1])
-    return zeros.index_copy_(0, places, x[: len(places)]).unflatten(0, mask.shape)
+    return zeros.index_copy_(0, places, x[: len(places)]).view(*mask.shape, -1)

@@ -19,7 +19,7 @@ def vectors_at(states: Tensor, positions: Tensor) -> Tensor:
     "The vectors of each row of `states` at that row's `positions`."
     starts = torch.arange(len(states), device=states.device)[:, None] * states.shape[1]
     vectors = states.flatten(0, 1).index_select(0, (starts + positions).flatten())
-    return vectors.unflatten(0, positions.shape)
+    return vectors.view(*positions.shape, states.shape[-1])
 
 
 def with_vectors(states: Tensor, *vectors: Tensor) -> Tensor:

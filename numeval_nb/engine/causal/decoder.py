@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .attention import AnyLayout, tree_attention
 from ..kernels import side_by_side
@@ -37,6 +38,26 @@ class _Rotary(torch.autograd.Function):
 
 _rotary: Callable[..., Tensor] = _Rotary.apply
 
+# %% ../../../nbs/engine/causal/decoder.ipynb #3d6c2341
+class _Gated(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, g: Tensor, u: Tensor) -> Tensor:
+        ctx.save_for_backward(g, u)
+        return F.silu(g).mul_(u)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        g, u = ctx.saved_tensors
+        for_g = gradients[0] * u
+        torch.ops.aten.silu_backward(for_g, g, grad_input=for_g)
+        return for_g, F.silu(g).mul_(gradients[0])
+
+
+def _feed_forward(mlp: Any, x: Tensor) -> Tensor:
+    g, u = side_by_side(x, mlp.gate_proj, mlp.up_proj)
+    gated = _Gated.apply(g, u) if torch.is_grad_enabled() else F.silu(g, inplace=True).mul_(u)
+    return side_by_side(gated, mlp.down_proj)[0]
+
 # %% ../../../nbs/engine/causal/decoder.ipynb #ff5f65e1
 def _attention(own: Any, x: Tensor, c: Tensor, s: Tensor, layout: AnyLayout) -> Tensor:
     projected = side_by_side(x, own.q_proj, own.k_proj, own.v_proj)
@@ -62,10 +83,8 @@ def _llama(body: Any, ids: Tensor, places: Tensor, layout: AnyLayout, read: Tens
         if layer is body.layers[-1]:
             x = x.index_select(0, read)
             mixed = mixed.index_select(0, read)
-        x = x + side_by_side(mixed, layer.self_attn.o_proj)[0]
-        mlp = layer.mlp
-        gate, up = side_by_side(layer.post_attention_layernorm(x), mlp.gate_proj, mlp.up_proj)
-        x = x + side_by_side(mlp.act_fn(gate) * up, mlp.down_proj)[0]
+        x = side_by_side(mixed, layer.self_attn.o_proj)[0].add_(x)
+        x = _feed_forward(layer.mlp, layer.post_attention_layernorm(x)).add_(x)
     states: Tensor = body.norm(x)
     return states
 
@@ -80,8 +99,8 @@ def node_states(
     "The final states of the nodes to `read`, or of all."
     ids, places = torch.tensor([[tokens], [positions]], device=model.device)
     nodes = ids.new_tensor(range(len(tokens)) if read is None else read)
-    # Overflows in fp16 are caught as the stock model returns.
-    if ids.is_cpu and model.config.model_type != "gpt2" and model.dtype != torch.float16:
+    is_llama = model.config.model_type != "gpt2" and model.config.hidden_act == "silu"
+    if ids.is_cpu and is_llama and model.dtype != torch.float16:  # stock code catches its overflows
         return _llama(model.base_model, ids, places, layout, nodes)
     output = model.base_model(ids, position_ids=places, layout=layout, use_cache=False)
     states: Tensor = output.last_hidden_state.squeeze(0)

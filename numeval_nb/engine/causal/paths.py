@@ -153,11 +153,11 @@ class TunedPath:
     def __init__(self, model: Any) -> None:
         self.model = model
         # On a CPU a larger batch is no faster, and its activations only fragment the heap.
-        self.budget = 4096 // model.dtype.itemsize if model.device.type == "cpu" else 8192
+        self.budget = 2048 if model.device.type == "cpu" else 8192
 
     def batches(self, sequences: Sequence[Tokens], extra: int = 0) -> Iterator[list[int]]:
         memory_bound = self.model.device.type == "cpu" and self.model.dtype == torch.float32
-        budget = 3 * self.budget if memory_bound and extra > 8 else self.budget
+        budget = 3 * self.budget // 2 if memory_bound and extra > 8 else self.budget
         return tree_batches(sequences, budget, extra)
 
     def _head(self, states: Tensor, only: Tokens = ()) -> Tensor:

@@ -109,6 +109,7 @@ parts:
         title: Running a model
         sections:
           - {file: library/engine/causal/index, title: Causal language models}
+          - {file: library/engine/encoders/index, title: Encoders}
           - {file: library/engine/training/index, title: Training}
       - {file: library/runs/index, title: Runs and their records}
       - {file: library/doctor/index, title: Checking a machine}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModel
 
 from numeval_nb.core import inputs_of
+from numeval_nb.doctor.agreement import encoder_gradients
 from numeval_nb.doctor.kinds import KINDS
 from numeval_nb.engine.encoders.unpadded import unpadded_states
 from numeval_nb.engine.specs import Runtime
@@ -35,28 +36,19 @@ def test_states_agree_for_any_lengths(family, lengths, last):
     torch.testing.assert_close(narrow[read], stock[-1][read], **CLOSE)
 
 
-def gradients(kind, encoder, **runtime):
-    method = METHODS[kind.config.kind]()
-    base = method.base(encoder, Runtime(device="cpu", **runtime))
-    assert base.describe()["path"] == runtime.get("path", "tuned")
-    trainable = method.build(base, "expert", kind.config, kind.recipe, kind.examples())
-    assert len(set(map(trainable.length, trainable.items))) > 1
-    loss = trainable.loss(trainable.items)
-    trained = [weight for weight in trainable.model.parameters() if weight.requires_grad]
-    found = torch.autograd.grad(loss, trained, allow_unused=True, materialize_grads=True)
-    return torch.cat([loss[None].float(), *(gradient.flatten() for gradient in found)])
-
-
 ON_AN_ENCODER = ["classifier", "inference", "writer", "reasoner", "numnet+", "genbert"]
 
 
 @pytest.mark.parametrize("name", ON_AN_ENCODER)
-def test_every_model_has_the_same_loss_and_gradients(name, encoder):
-    plain = gradients(KINDS[name], encoder, precision="fp32", path="plain")
-    assert plain[1:].abs().max() > 1e-2
-    torch.testing.assert_close(gradients(KINDS[name], encoder, precision="fp32"), plain, **CLOSE)
-    rounded = gradients(KINDS[name], encoder, precision="bf16")
-    assert torch.cosine_similarity(rounded[1:], plain[1:], 0) > 0.95
+def test_every_model_has_the_same_gradients(name, encoder):
+    def gradients(precision, path="auto"):
+        runtime = Runtime(device="cpu", precision=precision, path=path)
+        return encoder_gradients(name, encoder, runtime)
+
+    plain = gradients("fp32", "plain")
+    assert plain.abs().max() > 1e-2
+    torch.testing.assert_close(gradients("fp32"), plain, **CLOSE)
+    assert torch.cosine_similarity(gradients("bf16"), plain, 0) > 0.95
 
 
 @pytest.mark.parametrize("name", ON_AN_ENCODER)
@@ -66,6 +58,7 @@ def test_every_model_predicts_the_same(name, encoder):
     both = []
     for path in ("auto", "plain"):
         base = method.base(encoder, Runtime(device="cpu", precision="fp32", path=path))
+        assert base.describe()["path"] == path.replace("auto", "tuned")
         both.append(method.load(base, "", kind.config, None).predict(inputs_of(kind.examples())))
     for tuned, plain in zip(*both, strict=True):
         assert tuned.confidence == pytest.approx(plain.confidence, abs=1e-4)

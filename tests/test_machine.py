@@ -16,6 +16,7 @@ from numeval_nb.doctor import checks
 from numeval_nb.engine import loading, placement, specs
 from numeval_nb.engine.causal import attention
 from numeval_nb.engine.causal.model import LocalModel
+from numeval_nb.engine.encoders import unpadded
 from numeval_nb.engine.specs import Recipe, Runtime
 from numeval_nb.engine.tokens import Prompt
 from numeval_nb.engine.training.loop import Trainable, train
@@ -63,11 +64,18 @@ def test_the_doctor_fails_on_a_fault_in_the_tuned_path(numeval, monkeypatch):
         return additive(visible | visible.roll(1, -1), dtype)
 
     monkeypatch.setattr(attention, "additive", leaky)
+    attend = unpadded._attend
+
+    def across_texts(layer, x, texts):
+        return attend(layer, x, [(len(x), 1)])
+
+    monkeypatch.setattr(unpadded, "_attend", across_texts)
     monkeypatch.setattr(checks, "KINDS", {})
     status, printed, _ = numeval("doctor", "--json")
     found = {check["check"]: check["status"] for check in json.loads(printed)}
     assert (status, found["tuned path in fp32"]) == (1, "failed")
     assert found["tuned path in bf16"] != "ok"
+    assert found["tuned encoders"] == ("skipped" if torch.cuda.is_available() else "failed")
     assert (found["nf4"], found["masked words"]) == ("skipped", "ok")
 
 

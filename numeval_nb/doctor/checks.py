@@ -17,7 +17,7 @@ import psutil
 import torch
 
 from ..core import NumevalError
-from .agreement import try_nf4, try_paths
+from .agreement import try_encoder_paths, try_nf4, try_paths
 from .kinds import KINDS, try_kind, try_masked_words
 from ..engine.loading import settle
 from ..engine.specs import ModelSpec, Runtime, has_nf4
@@ -103,6 +103,11 @@ def _trials(runtime: Runtime, folder: Path) -> Iterator[tuple[str, Callable[[], 
                 raise _Skipped("this GPU has no bf16")
         return try_paths(model(causal=True), at(precision))
 
+    def encoder_paths() -> str:
+        if runtime.device != "cpu":
+            raise _Skipped("a GPU runs the stock encoders")
+        return try_encoder_paths(model(causal=False), at("fp32"))
+
     def nf4() -> str:
         if not has_nf4():
             raise _Skipped("bitsandbytes is not installed, so models can only be unquantized")
@@ -116,6 +121,7 @@ def _trials(runtime: Runtime, folder: Path) -> Iterator[tuple[str, Callable[[], 
     yield "memory", partial(_memory, runtime)
     for precision in ("fp32", "bf16", "fp16"):
         yield f"tuned path in {precision}", partial(paths, precision)
+    yield "tuned encoders", encoder_paths
     yield "nf4", nf4
     yield "masked words", lambda: try_masked_words(model(causal=False), runtime)
     precisions = [runtime.precision, "fp16"] if runtime.device == "cuda" else [runtime.precision]

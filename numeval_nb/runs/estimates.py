@@ -62,9 +62,16 @@ def measured_rate(runtime: Runtime) -> tuple[Runtime, float]:
 
 
 @cache
-def _share(workload: str) -> float:
-    rows = (row for record in Store().benchmarks() for row in record["rows"])
-    return float(min(row["matmul_share"] for row in rows if row["workload"] == workload)) / 100
+def _share(workload: str, precision: str) -> float:
+    "The least share of the matmul rate that our benchmarks reached, in fp32 or else in 16 bits."
+    shares = (
+        row["matmul_share"]
+        for record in Store().benchmarks()
+        for row in record["rows"]
+        if row["workload"] == workload
+        and (record["environment"]["precision"] == "fp32") == (precision == "fp32")
+    )
+    return float(min(shares)) / 100
 
 
 def _tokens(examples: list[Example], config: Any) -> float:
@@ -116,14 +123,14 @@ def _size(
     return count, fmean(_tokens(sample, config) for _, sample in parts)
 
 
-def _operations(spec: TrainingSpec | EvaluationSpec) -> float:
+def _operations(spec: TrainingSpec | EvaluationSpec, precision: str) -> float:
     "The operations for each weight and token, allowing for the share of throughput that we reach."
     if isinstance(spec, TrainingSpec):
         adapters = getattr(spec.config, "tune", spec.config.kind) in ("adapters", "qlora")
-        return (4 if adapters else 6) / _share("train")
+        return (4 if adapters else 6) / _share("train", precision)
     ref = spec.predictor
     checkpoints = ref.training.recipe.epochs if isinstance(ref, BestRef) else 1
-    return 2 * checkpoints / _share("score")
+    return 2 * checkpoints / _share("score", precision)
 
 
 def cost(
@@ -142,5 +149,5 @@ def cost(
     memory = round(_memory(spec, config, shape, runtime, tokens), 1)
     if count is None:
         return None, None, memory
-    seconds = count * tokens * shape.layers * _operations(spec) / throughput
+    seconds = count * tokens * shape.layers * _operations(spec, runtime.precision) / throughput
     return count, round(seconds / 60, 1), memory

@@ -53,9 +53,12 @@ class _Gated(torch.autograd.Function):
         return for_g, F.silu(g).mul_(gradients[0])
 
 
+_gated: Callable[..., Tensor] = _Gated.apply
+
+
 def _feed_forward(mlp: Any, x: Tensor) -> Tensor:
     g, u = side_by_side(x, mlp.gate_proj, mlp.up_proj)
-    gated = _Gated.apply(g, u) if torch.is_grad_enabled() else F.silu(g, inplace=True).mul_(u)
+    gated = _gated(g, u) if torch.is_grad_enabled() else F.silu(g, inplace=True).mul_(u)
     return side_by_side(gated, mlp.down_proj)[0]
 
 # %% ../../../nbs/engine/causal/decoder.ipynb #ff5f65e1

@@ -172,8 +172,21 @@ def test_the_readme_repeats_the_records(root):
     for way in ("digits", "pointers with rank, after MsAT"):
         given, hard = (c.value for c in reading.table("scale-free-ablations") if c.setting == way)
         assert f"| {given:.1f} | {hard:.1f} |\n" in readme
-    ratios = {f"{row['ratio']:.1f}" for record in Store().benchmarks() for row in record["rows"]}
-    assert set() < set(re.findall(r"(\d+\.\d) times", readme)) <= ratios
+
+
+def test_the_readmes_speeds_are_the_range_of_every_run_in_fp32(root):
+    ratios = {}
+    for record in Store().benchmarks():
+        for row in record["rows"]:
+            shown = row["prompt"] == "bare" or row["workload"] in ("generate", "encoder")
+            if shown and record["environment"]["precision"] == "fp32":
+                key = row["workload"], row["network"], row["peer"]
+                ratios.setdefault(key, []).append(row["ratio"])
+    ends = [dict.fromkeys(f"{end(runs):.1f}" for end in (min, max)) for runs in ratios.values()]
+    expected = [(" to ".join(e), str(len(r))) for e, r in zip(ends, ratios.values(), strict=True)]
+    readme = (root / "README.md").read_text("utf-8")
+    table = readme.partition("| Times as fast |")[2].partition("\n\n")[0]
+    assert re.findall(r"\| ([\d. to]+) \| (\d) \|", table) == expected
 
 
 def test_the_readmes_picture_shows_the_records(root, tmp_path):

@@ -13,6 +13,7 @@ from numeval_nb.runs.runner import Runner
 from numeval_nb.runs.specs import BaselineRef, Checkpoint, EvaluationSpec
 from numeval_nb.runs.store import Store
 from numeval_nb.studies.catalogue import TABLES
+from numeval_nb.studies.planner import Planner
 from numeval_nb.studies.profiles import PROFILES, load_profile
 from numeval_nb.studies.reproduce import plan
 
@@ -105,3 +106,11 @@ def test_every_setting_and_data_set_of_the_planned_evaluations_is_run(planned, s
             record = runner.evaluate(spec)
             assert record.examples == len(runner.store.predictions(spec.id)) > 0, spec
             covered |= features(spec)
+
+
+def test_a_first_task_is_asked_after_a_second_as_it_was_taught(no_data):
+    planner = Planner(load_profile("laptop").changed(allow="generated"), no_data)
+    before, after = (planner.evaluation(name) for name in ("qp-first", "controlled-after-qp>qp"))
+    assert after.trainings[-1].config.rationale
+    assert after.predictor.config == before.predictor.config
+    assert after.data == before.data

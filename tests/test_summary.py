@@ -65,11 +65,14 @@ def test_work_is_counted_once_and_the_commands_shown_run(numeval, options):
     assert numeval(*judged)[0] == 0
 
 
-def test_a_table_with_no_measurement_is_printed_only_if_it_is_named(numeval, options, monkeypatch):
-    monkeypatch.setattr("numeval_nb.studies.reproduce.plan", lambda *_: [])
-    title = TABLES["edigit-forms"].title
-    assert title in numeval("reproduce", "edigit-forms", *options)[1]
+def test_a_table_is_printed_only_if_it_is_named(numeval, options):
+    options = *options, "--row", "majority"
+    assert TABLES["baselines"].title in numeval("reproduce", "baselines", *options)[1]
     assert numeval("reproduce", *options)[1].startswith("Summary of the quick profile\n")
+
+
+def test_json_has_every_cell(numeval, options, monkeypatch):
+    monkeypatch.setattr("numeval_nb.studies.reproduce.plan", lambda *_: [])
     cells = json.loads(numeval("reproduce", *options, "--json")[1])
     assert len(cells) == sum(len(table.cells) for table in TABLES.values())
 

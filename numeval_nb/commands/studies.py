@@ -68,7 +68,7 @@ def _reproduce(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    "Do the runs that the tables lack, then print the tables and a summary."
+    "Do the runs that the tables lack, then print those that were named, and a summary."
     from numeval_nb.engine.training.team import TEAM
     from numeval_nb.runs.cluster import Cluster
     from numeval_nb.runs.schedule import in_turn
@@ -111,9 +111,8 @@ def _reproduce(
     if as_json:
         print(render_tables(selected.values(), reading, "json"))
     else:
-        for table in selected.values():
-            if tables or any(cell.value is not None for cell in reading.results(table)):
-                print(render_tables([table], reading), end="\n\n")
+        if tables:
+            print(render_tables(selected.values(), reading), end="\n\n")
         print(summary(work, selected, reading))
     if failure:
         raise failure

@@ -85,7 +85,11 @@ class Planner:
     def _of_expert(self, name: ExpertName, split: str) -> EvaluationSpec:
         entry = look_up("expert", name.expert, self.profile.experts)
         dataset = name.dataset or (*entry.data, entry.config.task)[0]
-        config = entry.config.model_copy(update={"task": task_of(dataset)})
+        task = task_of(dataset)
+        first = self.profile.experts[entry.after] if entry.after else entry
+        # An earlier task is asked as it was taught, or a new prompt would count as forgetting.
+        taught = first if task == first.config.task != entry.config.task else entry
+        config = taught.config.model_copy(update={"task": task})
         expert = self.expert(name.expert, name.epoch).model_copy(update={"config": config})
         return EvaluationSpec(predictor=expert, data=self.data(dataset, split))
 

@@ -174,9 +174,10 @@ class TunedPath:
         read = []
         for item, path in zip(batch, tree.paths, strict=True):
             read += path[-len(item.answer) :]
-        nodes, back = torch.tensor(read).unique(return_inverse=True)
-        states = node_states(self.model, tree.tokens, tree.positions, layout, nodes.tolist())
-        return self._head(states, only).index_select(0, back.to(states.device))
+        row_of = {node: row for row, node in enumerate(dict.fromkeys(read))}
+        states = node_states(self.model, tree.tokens, tree.positions, layout, list(row_of))
+        rows = torch.tensor([row_of[node] for node in read], device=states.device)
+        return self._head(states, only).index_select(0, rows)
 
     def generate(
         self, prompts: Sequence[Tokens], limit: int, finished: Finished

@@ -76,17 +76,18 @@ class Stream:
             store.extend(layer, keys, values)
         nodes = torch.arange(len(tree.tokens), device=device)
         ends = torch.tensor(tree.ends, device=device)
-        read = []
+        last_nodes = sorted({path[-1] for path in tree.paths})
+        last_states = dict[int, Tensor]()
         for start in range(known, len(nodes), _PREFILL):
             end = start + _PREFILL
             queries = nodes[start:end, None]
             visible = (nodes[:end] <= queries) & (queries < ends[:end])
             store.size = start
             layout = Layout(additive(visible[None], self._model.dtype), store=store)
-            read.append(
-                node_states(self._model, tree.tokens[start:end], tree.positions[start:end], layout)
-            )
-
+            read = [node - start for node in last_nodes if start <= node < end] or [0]
+            tokens, positions = tree.tokens[start:end], tree.positions[start:end]
+            found = node_states(self._model, tokens, positions, layout, read)
+            last_states |= {start + n: state for n, state in zip(read, found, strict=True)}
         kept = [
             (node, reply.pages[n // PAGE], n % PAGE)
             for reply, path in zip(joining, tree.paths, strict=True)
@@ -96,7 +97,7 @@ class Stream:
         for layer, states in store.layers.items():
             self._pool.prefix[layer] = states[:, :, : self._shared].clone()
             self._pool.write(layer, pages, places, states[:, :, sources])
-        return torch.cat(read)[[path[-1] - known for path in tree.paths]]
+        return torch.stack([last_states[path[-1]] for path in tree.paths])
 
     def _lend(self, reply: _Reply) -> None:
         reply.pages += [self._pool.take() for _ in range(reply.pages_short)]

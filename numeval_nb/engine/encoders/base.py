@@ -40,10 +40,10 @@ class EncoderBase:
         # RoBERTa's first two positions are never used.
         self.limit = min(self.tokenizer.model_max_length, self.config.max_position_embeddings - 2)
         self.tokens_seen = 0
-        # The tuned path is for a CPU, and does not look for the overflows of fp16.
-        suited = self.runtime.device == "cpu" and self.runtime.precision != "fp16"
-        self.tuned = suited and self.runtime.path == "auto" and can_unpad(self.config)
-        if self.runtime.device == "cpu" and self.runtime.path == "auto":
+        tunable = self.runtime.device == "cpu" and self.runtime.path == "auto"
+        # The tuned path does not look for the overflows of fp16.
+        self.tuned = tunable and self.runtime.precision != "fp16" and can_unpad(self.config)
+        if tunable:
             keep_freed_memory()
 
     def _open(self) -> tuple[Any, Any]:

@@ -12,10 +12,14 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from .unpadded import at_places
+
 # %% ../../../nbs/engine/encoders/recurrent.ipynb #75450729
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, w: Tensor, b: Tensor, sizes: list[int]) -> Tensor:
+    def forward(
+        ctx: Any, a: Tensor, w: Tensor, b: Tensor, sizes: list[int], learns: bool
+    ) -> Tensor:
         width = w.shape[2]
         h = a.new_zeros(2, sizes[0], width)
         across = w.mT.contiguous()
@@ -26,7 +30,7 @@ class _Recurrence(torch.autograd.Function):
             g_rz, g_n = torch.baddbmm(b, h, across).split(2 * width, 2)
             r, z = g_rz.add_(a_rz).sigmoid_().chunk(2, 2)
             n = torch.addcmul(a_n, r, g_n).tanh_()
-            if any(ctx.needs_input_grad):
+            if learns:
                 steps.append((h, r, z, n, g_n))
             h = n.lerp(h, z)
             states.append(h)
@@ -49,7 +53,7 @@ class _Recurrence(torch.autograd.Function):
         for_w = for_g.mT @ h
         for_b = for_g.sum(1, keepdim=True)
         slopes[:, :, 2] = for_states * at_n  # only in this gate do `a` and `g` differ
-        return slopes.flatten(2), for_w, for_b, None
+        return slopes.flatten(2), for_w, for_b, None, None
 
 
 _recurrence: Callable[..., Tensor] = _Recurrence.apply
@@ -62,6 +66,7 @@ def bidirectional(layers: Sequence[Sequence[Any]], states: Tensor, mask: Tensor)
     mirrored = 2 * cells[:, :1] + lengths[:, None] - 1 - cells
     packed = pack_padded_sequence(torch.stack([cells, mirrored], 2), lengths, True, False)
     places, mirrored_places = packed.data.T
+    sizes = packed.batch_sizes.tolist()
     flip = places.argsort()[mirrored_places.argsort().argsort()]  # the token at the mirrored place
     x = states.flatten(0, 1).index_select(0, places)
     for pair in layers:
@@ -72,6 +77,6 @@ def bidirectional(layers: Sequence[Sequence[Any]], states: Tensor, mask: Tensor)
         ]
         w = torch.stack([gru.weight_hh_l0 for gru in pair])
         b = torch.stack([gru.bias_hh_l0[None] for gru in pair])
-        forwards, backwards = _recurrence(torch.stack(a), w, b, packed.batch_sizes.tolist())
+        forwards, backwards = _recurrence(torch.stack(a), w, b, sizes, torch.is_grad_enabled())
         x = torch.cat([forwards, backwards.index_select(0, flip)], 1)
-    return x.new_zeros(mask.numel(), x.shape[1]).index_copy_(0, places, x).view(*mask.shape, -1)
+    return at_places(x, places, mask)

@@ -39,14 +39,15 @@ def _versus(
 
 # %% ../../../nbs/studies/mamet/claims.ipynb #28592150
 _ONE_MODEL = "expert minus one model"
-_FIRST_TASK = _arm("the QP expert at the sequence's budget", _ONE_MODEL, "QP, in sequence", 0)
-_SECOND_TASK = Cell("", "after QP", "controlled QNLI", "accuracy", ("qnli-after-qp>controlled",))
+_IN_SEQUENCE = "QP, then controlled QNLI"
+_FIRST_TASK = _arm("the QP expert before the second task", _ONE_MODEL, _IN_SEQUENCE, 0)
+_SECOND_TASK = Cell("", "after QP", "controlled QNLI", "accuracy", ("controlled-after-qp",))
 
 MAMET_CLAIMS = [
     _claim(
         "Experts beat one model that is tuned in sequence",
         _ONE_MODEL,
-        "QP, in sequence",
+        _IN_SEQUENCE,
         5,
         kind="loss",
         arms=[_FIRST_TASK],
@@ -57,7 +58,7 @@ MAMET_CLAIMS = [
         central=True,
         limit="How much a model forgets may depend on its size, and on the second task.",
         name="sequence",
-        sides=["for the QP expert", "once it is tuned on QNLI too"],
+        sides=["for the QP expert", "once it is tuned on controlled QNLI too"],
     ),
     _versus(
         "Experts beat one model that is tuned on a mixture",

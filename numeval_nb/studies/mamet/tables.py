@@ -259,6 +259,13 @@ _OURS = [
         ("Normal", "QNLI", "qnli-original"),
         ("Chain of thought", "QNLI", "qnli-cot"),
     ),
+    _ours(
+        "mamet-sequence",
+        "One adapter, tuned on QP and then on controlled QNLI",
+        ("After QP", "QP", "qp-first"),
+        ("After both", "QP", "controlled-after-qp>qp"),
+        ("After both", "controlled QNLI", "controlled-after-qp"),
+    ),
     _one_budget(
         "mamet-one-model",
         "One adapter for several tasks",
@@ -370,6 +377,10 @@ _DIFFERENCES = [
         "clean minus garbled",
         ("QNLI", "qnli-scientific", "qnli-garbled"),
         ("QNLI, MiniLM", _MINILM.format("scientific"), _MINILM.format("garbled")),
+    ),
+    *_differences(
+        "expert minus one model",
+        ("QP, then controlled QNLI", "qp-first", "controlled-after-qp>qp"),
     ),
     *_matched_differences(
         "expert minus one model",

@@ -172,14 +172,14 @@ class _Trainer(Trainer):
         trained = []
         if TEAM.size > 1:
             trained = [weight for weight in model.parameters() if weight.requires_grad]
-        sums = TEAM.total(torch.stack([total, total.new_tensor(STOP.is_set())]), trained)
-        total = sums[0]
-        self.stopping = bool(sums[1])
-        if not total.isfinite():
+        sums = TEAM.total(torch.stack([total, torch.full_like(total, STOP.is_set())]), trained)
+        loss, stops = sums.tolist()  # read together, since each read waits for a GPU
+        self.stopping = bool(stops)
+        if not math.isfinite(loss):
             step = len(log.losses) + 1
-            raise NumevalError(f"the loss is {total} at step {step}; lower the learning rate")
-        log.losses.append(round(float(total), 4))
-        return total
+            raise NumevalError(f"the loss is {loss} at step {step}; lower the learning rate")
+        log.losses.append(round(loss, 4))
+        return sums[0]
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         with _saving(self.args.output_dir):
@@ -269,6 +269,7 @@ def _arguments(recipe: Recipe, work: Path, device: torch.device) -> TrainingArgu
         use_cpu=device.type == "cpu",
         save_strategy="no",
         logging_strategy="no",
+        logging_nan_inf_filter=False,  # `training_step` has checked
         disable_tqdm=True,
         report_to="none",
         remove_unused_columns=False,

@@ -20,7 +20,7 @@ from torch.nn import functional as F
 from ...core import NumevalError
 from ...engine.encoders.base import EncoderBase
 from ...engine.markers import add_form_tokens
-from ...engine.padding import pad
+from ...engine.padding import pad, send
 from .config import UNTRAINED, ReaderConfig
 from .heads import Spans
 from .joined import Joined
@@ -128,10 +128,13 @@ def _likelihood(
     decoder: _Decoder, logits: _Logits, first: int, answers: Sequence[Sequence[int]]
 ) -> Tensor:
     "The log-probability of writing each of `answers` after the token `first`."
-    targets, real = pad(answers, decoder.mask.device)
-    states = decoder.extend(F.pad(targets, (1, -1), value=first))
-    losses = F.cross_entropy(logits(states[real]), targets[real], reduction="none")
-    totals = losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1)
+    targets, real = pad(answers, "cpu")
+    places = real.flatten().nonzero()[:, 0]  # a GPU would have to stop and say how many there are
+    targets, real, places = (send(x, decoder.mask.device) for x in (targets, real, places))
+    states = decoder.extend(F.pad(targets, (1, -1), value=first)).flatten(0, 1)
+    scores = logits(states.index_select(0, places))
+    losses = F.cross_entropy(scores, targets.take(places), reduction="none")
+    totals = losses.new_zeros(real.numel()).index_copy(0, places, losses).view_as(real).sum(1)
     return torch.where(real[:, 0], -totals, LOG_ZERO)
 
 

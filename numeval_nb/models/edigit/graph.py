@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...engine.padding import pad
+from ...engine.padding import pad, send
 from .layers import number_positions, vectors_at
 from .pages import Page
 
@@ -55,7 +55,7 @@ class NumberGraph(nn.Module):
         q_at, q_real = number_positions([page.question for page in pages], passage.device)
         sizes = [p_at.shape[1], q_at.shape[1]]
         nodes = torch.cat([vectors_at(passage, p_at), vectors_at(question, q_at)], 1)
-        edges = _edges(pages, sizes).flatten(2).to(nodes)
+        edges = send(_edges(pages, sizes).flatten(2), nodes.device).to(nodes)
         for _ in range(3):
             messages = self.gate(nodes).sigmoid() * self.typed(nodes)
             nodes = self.own(nodes) + edges @ messages.view(len(pages), -1, nodes.shape[-1])

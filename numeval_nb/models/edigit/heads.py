@@ -15,7 +15,7 @@ from itertools import combinations, pairwise
 import torch
 from torch import Tensor, nn
 
-from ...engine.padding import pad
+from ...engine.padding import pad, send
 from .layers import LOG_ZERO, masked_log_softmax
 from .pages import Text
 from .supervision import Span, Terms
@@ -33,9 +33,9 @@ class Spans:
         device = self.start.device
         first, real = pad([[span.first for span in spans] for spans in matches], device)
         last, _ = pad([[span.last for span in spans] for spans in matches], device)
-        part, _ = pad([[span.part for span in spans] for spans in matches], device)
+        part, _ = pad([[span.part for span in spans] for spans in matches], "cpu")
         by_match = self.start.gather(1, first) + self.end.gather(1, last)
-        in_part = nn.functional.one_hot(part).bool() & real[..., None]
+        in_part = send(nn.functional.one_hot(part).bool(), device) & real[..., None]
         by_part = torch.where(in_part, by_match[..., None], LOG_ZERO).logsumexp(1)
         found = in_part.any(1)
         count = found.sum(1).clamp(min=1)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...engine.encoders.base import EncoderBase
-from ...engine.padding import pad
+from ...engine.padding import pad, send
 from .layers import vectors_at
 from .pages import Page
 
@@ -37,7 +37,7 @@ class Joined:
         self.question_at, self.question_mask = pad(questions, device)
         self.segments: dict[str, Any] = {}
         if getattr(base.config, "type_vocab_size", 1) > 1:  # BERT has segments, and RoBERTa none
-            starts = torch.tensor([places.start for places in passages], device=device)
+            starts = send(torch.tensor([places.start for places in passages]), device)
             positions = torch.arange(self.ids.shape[1], device=device)
             self.segments["token_type_ids"] = (positions >= starts[:, None]).long()
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...engine.padding import pad
+from ...engine.padding import pad, send
 from .heads import Signs, Spans
 from .layers import LOG_ZERO, masked_log_softmax
 from .pages import Layout, Page, Text
@@ -87,7 +87,7 @@ class Network(nn.Module):
             return kind not in _SIDES or bool(getattr(page, kind).tokens)
 
         mask = [[possible(page, kind) for kind in self.kinds] for page in pages]
-        return masked_log_softmax(scores.kinds, torch.tensor(mask, device=scores.kinds.device))
+        return masked_log_softmax(scores.kinds, send(torch.tensor(mask), scores.kinds.device))
 
     def _other_likelihoods(self, scores: Scores, matches: Sequence[Matches]) -> list[Tensor]:
         "The log-likelihood of each kind that is not a span."
@@ -105,9 +105,7 @@ class Network(nn.Module):
             scores.question.likelihood([m.question for m in matches]),
         ]
         if scores.spans is not None:
-            extra = torch.tensor(
-                [[min(m.spans, 9) - 1] for m in matches], device=scores.spans.device
-            )
+            extra, _ = pad([[min(m.spans, 9) - 1] for m in matches], scores.spans.device)
             spans = [
                 likelihood + scores.spans.float().log_softmax(1).gather(1, extra)[:, 0]
                 for likelihood in spans

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 # %% ../../../nbs/studies/msat/plan.ipynb #7639cb4b
 _Kind = Literal["writer", "reasoner"]
 _Values = dict[str, Any]
+_KINDS = {"writer": "writer", "reasoner": "reasoner", "full-size": "reasoner"}  # of the entries
 
 
 class _Backbone(BaseModel, frozen=True, extra="forbid"):
@@ -61,14 +62,14 @@ class MsatSection(Section, frozen=True):
     items: PositiveInt = 80_000
     difficulty: Annotated[float, Field(ge=1, le=3)] = 2.4
     recipe: _Values = {}
-    backbones: dict[_Kind, _Backbone]
+    backbones: dict[Literal["writer", "reasoner", "full-size"], _Backbone]
     forgetting: _Forgetting | None = None
     expert: _Kind = "reasoner"  # the backbone that a system gets, tuned on SVAMP's training file
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for kind, backbone in self.backbones.items():
-            validated(SolverConfig, backbone.config | {"kind": kind}, kind)
+            validated(SolverConfig, backbone.config | {"kind": _KINDS[kind]}, kind)
             for name, values in [*backbone.tuning.items(), ("pretraining", backbone.pretraining)]:
                 what = f"the {name} recipe of the {kind}"
                 recipe = validated(Recipe, self.recipe | (values or {}), what)
@@ -169,7 +170,8 @@ class MsatPlan:
 
     def _pretrained(self, kind: Any, stage: str) -> Checkpoint:
         backbone = self.section.backbones[kind]
-        config = SolverConfig.model_validate(backbone.config | {"kind": kind, "tune": "adapters"})
+        settings = backbone.config | {"kind": _KINDS[kind], "tune": "adapters"}
+        config = SolverConfig.model_validate(settings)
         copying = stage == "copying"
         items = self._items("train", "msat-copies" if copying else "msat-items")
         model = backbone.model or self.section.model
@@ -180,8 +182,8 @@ class MsatPlan:
         "The fine-tuning of a backbone on a data set, after a percentage of MsAT or `copying`."
         backbone = self.section.backbones[kind]
         dataset = dataset.removesuffix("-hard")
-        squares = (kind, dataset) != ("reasoner", "svamp")  # as in the authors' code
-        settings = {"squares": squares} | backbone.config | {"kind": kind}
+        squares = (_KINDS[kind], dataset) != ("reasoner", "svamp")  # as in the authors' code
+        settings = {"squares": squares} | backbone.config | {"kind": _KINDS[kind]}
         return self._training(
             backbone.model or self.section.model,
             SolverConfig.model_validate(settings),

@@ -76,6 +76,14 @@ _CONTROL = [
         ),
     )
 ]
+_LEVEL = [
+    replace(
+        _cell("reasoner", stage, dataset, setting), needs=(f"msat/full-size/{stage}/{dataset}",)
+    )
+    for dataset in ("svamp", "svamp-hard")
+    for stage, setting in _STAGES.items()
+]
+
 _TABLES = [
     Table(
         "msat",
@@ -89,6 +97,14 @@ _TABLES = [
             notes=(_BESIDE, _SOURCES),
         ),
         ("msat-best-on-test", "msat-baseline"),
+    ),
+    Table(
+        "msat",
+        "paper_secondary",
+        "MsAT: DeductReasoner at full size",
+        _LEVEL,
+        "msat-level",
+        Layout({"Model": "{system} {setting}"}, theirs="roberta-base", notes=(_SOURCES,)),
     ),
     Table(
         "msat",

@@ -169,9 +169,7 @@ def test_the_readme_repeats_the_records(root):
     assert losses
     for loss in losses:
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
-    (forgot,) = (
-        c for c in reading.table("mamet-differences") if (c.seeds or 0) == 3 and c.dataset == "QP"
-    )
+    (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
     for way in ("digits", "pointers with rank, after MsAT"):
         given, hard = (c.value for c in reading.table("scale-free-ablations") if c.setting == way)

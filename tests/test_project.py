@@ -171,6 +171,8 @@ def test_the_readme_repeats_the_records(root):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
+    (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")
+    assert f"{level.value:.1f} ({level.low:.1f} to {level.high:.1f}) on SVAMP" in readme
     for way in ("digits", "pointers with rank, after MsAT"):
         given, hard = (c.value for c in reading.table("scale-free-ablations") if c.setting == way)
         assert f"| {given:.1f} | {hard:.1f} |\n" in readme

@@ -23,6 +23,7 @@ def _describe(training: Record) -> dict[str, str]:
     rates = filter(None, [spec.recipe.rate, spec.recipe.encoder_rate])
     return {
         "Solver": f"{solver}, tuning {training.spec['config']['tune']}",
+        "Encoder": training.model.split("/")[-1],
         "Data": training.data,
         "Rows": f"{training.metrics['rows'] - training.metrics['skipped']:,}",
         "Steps": f"{len(training.metrics['losses']):,}",

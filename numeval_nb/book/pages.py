@@ -44,7 +44,7 @@ def _for_the_book(cell: "NotebookNode", page: Path) -> list["NotebookNode"]:
             raise NumevalError(f"{page.name}: the figure of `{last_line}` needs `#| fig-alt: TEXT`")
         if alt:
             if "mystnb" in cells[-1].metadata:
-                cells.append(new_code_cell(metadata={"tags": [*tags, "remove-input"]}))
+                cells.append(new_code_cell(metadata={"tags": sorted({*tags, "remove-input"})}))
             cells[-1].metadata["mystnb"] = {"image": {"alt": alt}}
         cells[-1].outputs.append(output)
     return cells

@@ -41,7 +41,7 @@ def execute_chapter(chapter: Path, out: Path, parameters: Mapping[str, object]) 
             kernel_name="python3",
             progress_bar=False,
             extra_arguments=[
-                "--log-level=ERROR",  # or the kernel warns of its loopback socket
+                "--log-level=CRITICAL",  # or the kernel logs its socket, and being shut down
                 "--InlineBackend.figure_formats=retina",
             ],
         )

@@ -10,6 +10,7 @@ from dataclasses import replace
 from .cells import Cell
 from .checks import Trial
 from .claims import Claim
+from .notes import with_folds_pooled
 from .results import Result
 
 # %% ../../nbs/tables/findings.ipynb #be43f6b4
@@ -90,6 +91,6 @@ def what_ran(results: Sequence[Result], seeds: int | None) -> str:
     training = "with no fine-tuning"
     if seeds:
         training = "with 1 training seed" if seeds == 1 else f"with {seeds} training seeds"
-    data = str(results[0].data).partition("; ")[0]
+    data = with_folds_pooled(str(results[0].data).split("; "))[0]
     warning = " This rests on generated data." if any(r.generated for r in results) else ""
     return f"{models}, {training}, scored on {results[0].n:,} items ({data}).{warning}"

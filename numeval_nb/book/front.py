@@ -17,13 +17,18 @@ from ..studies.registry import STUDIES
 from ..tables.results import Reading
 
 # %% ../../nbs/book/front.ipynb #9dda4cf1
+_SAID = {  # of one claim, and of several
+    "holds": ("holds", "hold"),
+    "does not hold": ("does not", "do not"),
+    "inconclusive at this scale": ("is inconclusive", "are inconclusive"),
+    "not tested": ("is not tested", "are not tested"),
+}
+
+
 def _tally(reading: Reading) -> str:
-    counts = Counter(found.verdict for found in verdicts([], reading))
-    return (
-        f"Of {counts.total()} claims, {counts['holds']} hold, {counts['does not hold']} do not, "
-        f"{counts['inconclusive at this scale']} are inconclusive and "
-        f"{counts['not tested']} are not tested."
-    )
+    counts = Counter[str](found.verdict for found in verdicts([], reading))
+    *others, last = (f"{counts[v]} {said[counts[v] != 1]}" for v, said in _SAID.items())
+    return f"Of {counts.total()} claims, {', '.join(others)} and {last}."
 
 # %% ../../nbs/book/front.ipynb #c7ac9c18
 def _pieces(reading: Reading) -> dict[str, str]:

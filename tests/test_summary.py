@@ -65,9 +65,9 @@ def test_work_is_counted_once_and_the_commands_shown_run(numeval, options):
     assert numeval(*judged)[0] == 0
 
 
-def test_a_table_is_printed_only_if_it_is_named(numeval, options):
-    options = *options, "--row", "majority"
-    assert TABLES["baselines"].title in numeval("reproduce", "baselines", *options)[1]
+def test_a_table_is_printed_only_if_it_is_named(numeval, options, monkeypatch):
+    assert TABLES["baselines"].title in numeval(*BASELINES, *options)[1]
+    monkeypatch.setattr("numeval_nb.studies.reproduce.plan", lambda *_: [])
     assert numeval("reproduce", *options)[1].startswith("Summary of the quick profile\n")
 
 

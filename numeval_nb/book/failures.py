@@ -13,10 +13,9 @@ from ..tables.results import Reading
 
 # %% ../../nbs/book/failures.ipynb #d9925dd6
 def prediction(evaluation: str, id: str, reading: Reading) -> Scored:
-    "What the first run of `evaluation` answered to the item `id`."
-    lines = reading.store.predictions(reading.runs[evaluation][0])
-    (line,) = (line for line in lines if line.id == id)
-    return line
+    "What the first run of `evaluation` that was asked the item `id` answered."
+    runs = map(reading.store.predictions, reading.runs[evaluation])
+    return next(line for lines in runs for line in lines if line.id == id)
 
 
 def _answer(who: str, line: Scored) -> Part:

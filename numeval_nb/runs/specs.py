@@ -95,7 +95,7 @@ class TrainingSpec(_Spec, frozen=True):
         config = self.config
         if isinstance(config, SolverConfig):
             reads = "" if config.numbers == "digits" else f", reading {config.numbers},"
-            after = " after MsAT" if self.parent else ""
+            after = " after pre-training" if self.parent else ""
             return f"the {config.kind}{reads} on {self.data[0].source}{after}"
         if isinstance(config, InferenceConfig):
             return "the comparer"

@@ -9,14 +9,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import get_args
 
 from .catalogue import verdicts
 from .registry import STUDIES
 from .reproduce import Work
 from ..tables.cells import Cell, Table
+from ..tables.notes import short_name
 from ..tables.results import Reading, Result
 from ..tables.terms import label_of
-from ..tables.verdicts import Verdict
+from ..tables.verdicts import Outcome, Verdict
 
 # %% ../../nbs/studies/summary.ipynb #fd26e074
 _QUOTED = 4
@@ -42,13 +44,12 @@ def _headline(table: Table, reading: Reading) -> list[str]:
     if not quoted:
         return []
     names = (name for label in quoted for name in str(measured[label].model).split(", "))
-    models = ", ".join(dict.fromkeys(name.rpartition("/")[2] for name in names))
+    models = ", ".join(dict.fromkeys(map(short_name, names)))
     width = max(map(len, quoted))
     lines = [f"  {label:<{width}}  {_figure(measured[label])}" for label in quoted]
     return [f"{table.title}. Measured on {models}:", *lines]
 
 # %% ../../nbs/studies/summary.ipynb #4263564f
-_KINDS = ("holds", "does not hold", "inconclusive at this scale", "not tested")
 _FAILURES = {
     "learnt": "a model did not learn its task well enough",
     "room": "the baseline leaves no room for the effect",
@@ -68,7 +69,7 @@ def _why(verdict: Verdict) -> str:
 
 def _tally(found: Sequence[Verdict]) -> list[str]:
     lines = [f"Verdicts on {len(found)} claims:"]
-    for kind in _KINDS:
+    for kind in get_args(Outcome):
         alike = [verdict for verdict in found if verdict.verdict == kind]
         reasons = Counter(_why(verdict) for verdict in alike if not all(verdict.checks.values()))
         if alike:

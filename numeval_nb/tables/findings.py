@@ -10,7 +10,7 @@ from dataclasses import replace
 from .cells import Cell
 from .checks import Trial
 from .claims import Claim
-from .notes import with_folds_pooled
+from .notes import short_name, with_folds_pooled
 from .results import Result
 
 # %% ../../nbs/tables/findings.ipynb #be43f6b4
@@ -87,7 +87,7 @@ def models_of(results: Sequence[Result]) -> list[str]:
 
 def what_ran(results: Sequence[Result], seeds: int | None) -> str:
     "The models, seeds and items behind measured `results`."
-    models = ", ".join(name.rpartition("/")[2] for name in models_of(results))
+    models = ", ".join(map(short_name, models_of(results)))
     training = "with no fine-tuning"
     if seeds:
         training = "with 1 training seed" if seeds == 1 else f"with {seeds} training seeds"

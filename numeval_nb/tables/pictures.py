@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from .notes import short_name
 from .results import Result
 
 # %% ../../nbs/tables/pictures.ipynb #cc781e44
@@ -105,7 +106,7 @@ def measured(results: Iterable[Result]) -> list[Result]:
 
 def model_name(result: Result) -> str:
     "The model behind a measured `result`, without its owner."
-    return str(result.model).partition(", ")[0].rpartition("/")[2]
+    return short_name(str(result.model).partition(", ")[0])
 
 
 def span(values: Iterable[float], form: str = ".1f") -> str:

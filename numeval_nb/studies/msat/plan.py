@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # %% ../../../nbs/studies/msat/plan.ipynb #7639cb4b
 _Kind = Literal["writer", "reasoner"]
 _Values = dict[str, Any]
-_KINDS = {"writer": "writer", "reasoner": "reasoner", "full-size": "reasoner"}  # of the entries
+_KINDS = {"writer": "writer", "control": "writer", "reasoner": "reasoner", "full-size": "reasoner"}
 
 
 class _Backbone(BaseModel, frozen=True, extra="forbid"):
@@ -42,7 +42,6 @@ class _Backbone(BaseModel, frozen=True, extra="forbid"):
     pretraining: _Values | None = None  # a recipe of five epochs, so a checkpoint at each 20%
     tuning: dict[Literal["mawps", "asdiv-a", "svamp"], _Values] = {}  # a recipe for each
     stages: tuple[Literal[20, 40, 60, 80], ...] = ()  # other percentages to tune on SVAMP from
-    control: bool = False  # whether to pre-train on copying too
 
 
 class _Forgetting(BaseModel, frozen=True, extra="forbid"):
@@ -62,7 +61,7 @@ class MsatSection(Section, frozen=True):
     items: PositiveInt = 80_000
     difficulty: Annotated[float, Field(ge=1, le=3)] = 2.4
     recipe: _Values = {}
-    backbones: dict[Literal["writer", "reasoner", "full-size"], _Backbone]
+    backbones: dict[Literal["writer", "control", "reasoner", "full-size"], _Backbone]
     forgetting: _Forgetting | None = None
     expert: _Kind = "reasoner"  # the backbone that a system gets, tuned on SVAMP's training file
 
@@ -110,7 +109,7 @@ class MsatSection(Section, frozen=True):
         if dataset in ("held-out", "msat"):
             return True
         if stage == "copying":
-            return trained_on in backbone.tuning and backbone.control
+            return trained_on in backbone.tuning
         return trained_on in backbone.tuning and int(stage) in (0, 100, *backbone.stages)
 
     def folds_for(self, name: str, profile: "Profile") -> tuple[int, ...]:

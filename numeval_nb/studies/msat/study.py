@@ -11,6 +11,7 @@ from .figures import main_figure, stages_figure, trajectory_figure
 from .plan import MsatSection
 from .tables import MSAT_TABLES
 from ..study import Study, published_in
+from ...tables.notes import short_name
 
 # %% ../../../nbs/studies/msat/study.ipynb #8aeac73e
 def _describe(training: Record) -> dict[str, str]:
@@ -23,7 +24,7 @@ def _describe(training: Record) -> dict[str, str]:
     rates = filter(None, [spec.recipe.rate, spec.recipe.encoder_rate])
     return {
         "Solver": f"{solver}, tuning {training.spec['config']['tune']}",
-        "Encoder": training.model.split("/")[-1],
+        "Encoder": short_name(training.model),
         "Data": training.data,
         "Rows": f"{training.metrics['rows'] - training.metrics['skipped']:,}",
         "Steps": f"{len(training.metrics['losses']):,}",

@@ -11,6 +11,7 @@ from ...tables.cells import Cell, Layout, Table
 
 # %% ../../../nbs/studies/msat/tables.ipynb #fa4708ca
 BACKBONES = {"writer": "RoBERTaGen", "reasoner": "DeductReasoner"}
+_SYSTEMS = BACKBONES | {"control": BACKBONES["writer"], "full-size": BACKBONES["reasoner"]}
 _DATASETS = {"mawps": "MAWPS", "asdiv-a": "ASDiv-A", "svamp": "SVAMP", "svamp-hard": "SVAMP-hard"}
 _STAGES = {0: "without MsAT", 100: "with MsAT"}
 _WAYS = {"before": "before pre-training", "adapters": "adapters only", "full": "all weights"}
@@ -19,7 +20,7 @@ _WAYS = {"before": "before pre-training", "adapters": "adapters only", "full": "
 def _cell(kind: str, stage: int | str, dataset: str, setting: str, suffix: str = "") -> Cell:
     title = (_DATASETS | {"msat": "MsAT", "held-out": "held-out MsAT"})[dataset]
     needs = (f"msat/{kind}/{stage}/{dataset}{suffix}",)
-    return Cell(BACKBONES[kind], setting, title, "accuracy", needs)
+    return Cell(_SYSTEMS[kind], setting, title, "accuracy", needs)
 
 
 def _grid(suffix: str = "") -> list[Cell]:
@@ -35,7 +36,7 @@ def _gain(
     kind: str, dataset: str, setting: str = "with MsAT minus without", start: int | str = 0
 ) -> Cell:
     needs = f"msat/{kind}/100/{dataset}", f"msat/{kind}/{start}/{dataset}"
-    return Cell(BACKBONES[kind], setting, _DATASETS[dataset], "accuracy", needs, paired=True)
+    return Cell(_SYSTEMS[kind], setting, _DATASETS[dataset], "accuracy", needs, paired=True)
 
 
 def _forgetting(setting: str, *ways: str) -> Cell:
@@ -68,18 +69,16 @@ _CONTROL = [
     cell
     for dataset in ("svamp", "svamp-hard")
     for cell in (
-        *(_cell("writer", stage, dataset, setting) for stage, setting in _ARMS.items()),
-        _gain("writer", dataset, "MsAT minus copying", "copying"),
+        *(_cell("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
+        _gain("control", dataset, "MsAT minus copying", "copying"),
         *(
-            replace(_cell("writer", stage, dataset, setting), metric="faulty")
+            replace(_cell("control", stage, dataset, setting), metric="faulty")
             for stage, setting in _ARMS.items()
         ),
     )
 ]
 _LEVEL = [
-    replace(
-        _cell("reasoner", stage, dataset, setting), needs=(f"msat/full-size/{stage}/{dataset}",)
-    )
+    _cell("full-size", stage, dataset, setting)
     for dataset in ("svamp", "svamp-hard")
     for stage, setting in _STAGES.items()
 ]
@@ -133,6 +132,22 @@ _TABLES = [
         "The program writer after MsAT, and after pre-training that only copies numbers",
         _CONTROL,
         layout=Layout({"Pre-training": "{setting}"}, "{dataset}: {metric}"),
+    ),
+    _ours(
+        "msat-faulty",
+        "The writer's programs that miscopy a number or fail to run",
+        [
+            replace(_cell("writer", stage, dataset, setting), metric="faulty")
+            for dataset in ("svamp", "svamp-hard")
+            for stage, setting in _STAGES.items()
+        ],
+        layout=Layout({"Pre-training": "{setting}"}),
+    ),
+    _ours(
+        "msat-control-learnt",
+        "What the two pre-trainings taught: held-out MsAT items",
+        [_cell("control", stage, "held-out", _ARMS[stage]) for stage in ("copying", 100)],
+        layout=Layout({"Pre-training": "{setting}"}),
     ),
     _ours(
         "msat-best-on-test",

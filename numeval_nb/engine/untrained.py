@@ -122,4 +122,8 @@ class UntrainedBase(EncoderBase):
     def load(self, head: bool = False) -> Any:
         "A fresh encoder, drawn from torch's current seed."
         encoder = BertModel(deepcopy(self.config), add_pooling_layer=False)
+        positions = encoder.embeddings.position_embeddings.weight
+        count, width = positions.shape
+        angles = torch.arange(count)[:, None] * 2.8 * 100 ** (-torch.arange(0, width, 2) / width)
+        positions.data = torch.cat([angles.sin(), angles.cos()], 1) / width**0.5
         return encoder.to(self.runtime.device).eval()

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt
 
 from ..data.specs import DataSpec
 from ..engine.specs import ModelSpec, Recipe
-from ..models.edigit.config import ReaderConfig
+from ..models.edigit.config import UNTRAINED, ReaderConfig
 from ..models.mamet.prompts import ExpertConfig
 from ..models.methods import Config
 from ..models.msat.config import SolverConfig
@@ -33,6 +33,7 @@ _VERSIONS = {
     "rationales": 1,
     "readers": 2,
     "inference": 1,
+    "untrained": 1,  # the first weights of a model with no pre-training
 }
 
 
@@ -82,7 +83,8 @@ class TrainingSpec(_Spec, frozen=True):
     parent: "Checkpoint | None" = None  # where it starts, if not from the model itself
 
     def components(self) -> tuple[str, ...]:
-        return *_components(self.config), "training"
+        drawn = ["untrained"] if self.model.name == UNTRAINED else []
+        return *_components(self.config), "training", *drawn
 
     @property
     def lineage(self) -> "list[TrainingSpec]":

@@ -174,7 +174,11 @@ class Genbert(Network):
         self.speller = Speller(base.tokenizer, tokenizer, config.form)
         self.first, self.last = tokenizer.convert_tokens_to_ids(["@", "\\"])
         self.layout = Layout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
-        if base.spec.name != UNTRAINED:
+        if base.spec.name == UNTRAINED:
+            # As means of their pieces, the markers 1000 and 10000 would start all but equal.
+            markers = self.encoder.get_input_embeddings().weight[len(base.tokenizer) :]
+            nn.init.normal_(markers, std=base.config.initializer_range)
+        else:
             self.pretrained = list(self.encoder.parameters())
         self.read = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
         self.write = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))

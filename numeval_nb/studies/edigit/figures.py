@@ -157,7 +157,7 @@ def scale_figure(reading: Reading) -> Picture | None:
         axes.plot(places, values, color=colour, marker=marker, linestyle=dash, label=form)
         scores.append(f"{form} goes from {values[0]:.1f} to {values[-1]:.1f}")
     axes.set_xticks(range(len(SCALES)), SCALES.values())
-    axes.set(ylim=(-4, 104), xlabel="operands, against training", ylabel="exact match, percent")
+    axes.set(ylim=(-4, 104), xlabel="operands, against three digits", ylabel="exact match, percent")
     axes.legend(frameon=False)
     caption = f"As the operands grow, {'; '.join(scores)}. Bars are 95% intervals."
     return Picture(figure, caption, "A line for each form, of exact match against operand size.")

@@ -216,7 +216,7 @@ EDIGIT_TABLES = [
         ],
         layout=Layout(
             {"Surface form": "{setting}"},
-            notes=("A column gives the size of the operands, against those of training.",),
+            notes=("In range, both operands have three digits. Each later column adds one.",),
         ),
     ),
     CONTROLLED_GAINS,

@@ -171,6 +171,11 @@ def test_the_readme_repeats_the_records(root):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
+    sums = {c.setting: c.value for c in reading.table("edigit-controlled") if "100 " in c.dataset}
+    assert f"scores {sums.pop('E-digit'):.1f} in E-digit" in readme
+    assert f"{min(sums.values()):.1f} to {max(sums.values()):.1f} in the other four" in readme
+    copying, msat, *_ = (c.value for c in reading.table("msat-control") if c.runs)
+    assert f"{msat:.1f} on SVAMP after MsAT and {copying:.1f} after" in readme
     (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")
     assert f"{level.value:.1f} ({level.low:.1f} to {level.high:.1f}) on SVAMP" in readme
     for way in ("digits", "pointers with rank, after MsAT"):

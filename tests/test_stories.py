@@ -79,7 +79,7 @@ def test_a_figure_has_a_finding_and_fits_a_phone(reading):
     from matplotlib.text import Text
 
     drawn = {name: picture for name, draw in FIGURES.items() if (picture := draw(reading))}
-    assert FIGURES.keys() - drawn.keys() == {"edigit-controlled"}
+    assert FIGURES.keys() == drawn.keys()
     for name, picture in drawn.items():
         assert re.search(r"\d", picture.caption) and picture.alt, name
         points = min(text.get_fontsize() for text in picture.figure.findobj(Text))

@@ -17,8 +17,9 @@ def _gain(text: str, table: str, kind: str, setting: str, baseline: str) -> Clai
     key = BACKBONES[kind], setting, "SVAMP"
     difference = _TABLES[table].cell(*key)
     trivial = ("msat/commonest/0/svamp",)
+    treated = "pre-trained on MsAT" if table == "msat-control" else "with MsAT"
     arms = [
-        Arm(f"the {kind} with MsAT", difference.side(0), trivial),
+        Arm(f"the {kind} {treated}", difference.side(0), trivial),
         Arm(f"the {kind} {baseline}", difference.side(1), trivial, baseline=True),
     ]
     faulty = replace(difference.side(1), setting="in percent", metric="faulty")

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['Inputs', 'NumevalError', 'look_up', 'require', 'require_package', 'validated', 'Example', 'Prediction', 'Answer',
-           'Extract', 'Predictor', 'inputs_of', 'progress']
+           'Extract', 'Predictor', 'inputs_of', 'short_name', 'progress']
 
 # %% ../nbs/core.ipynb #0ddebbc5
 import importlib.util
@@ -119,6 +119,11 @@ class Predictor(Protocol):
 def inputs_of(examples: Iterable[Example]) -> dict[str, Inputs]:
     "What a predictor may see of `examples`."
     return {example.id: example.inputs for example in examples}
+
+# %% ../nbs/core.ipynb #7c7d1616
+def short_name(model: str) -> str:
+    "A model's name without its publisher."
+    return model.rstrip("/").rpartition("/")[2]
 
 # %% ../nbs/core.ipynb #44afa2f4
 def progress(title: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":

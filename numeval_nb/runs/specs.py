@@ -11,6 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel, PositiveInt
 
+from ..core import short_name
 from ..data.specs import DataSpec
 from ..engine.specs import ModelSpec, Recipe
 from ..models.edigit.config import UNTRAINED, ReaderConfig
@@ -106,7 +107,7 @@ class TrainingSpec(_Spec, frozen=True):
         after = f", after {self.parent.training.config.task}" if self.parent else ""
         taught = f"{config.task} on {config.reframe or config.form} input"
         if not isinstance(config, ExpertConfig):
-            return f"{self.model.name.split('/')[-1]} for {taught}{after}"
+            return f"{short_name(self.model.name)} for {taught}{after}"
         rationales = ", with rationales" if config.rationale else ""
         return f"{taught}{rationales}{after}"
 

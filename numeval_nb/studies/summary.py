@@ -11,11 +11,11 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import get_args
 
+from ..core import short_name
 from .catalogue import verdicts
 from .registry import STUDIES
 from .reproduce import Work
 from ..tables.cells import Cell, Table
-from ..tables.notes import short_name
 from ..tables.results import Reading, Result
 from ..tables.terms import label_of
 from ..tables.verdicts import Outcome, Verdict

@@ -7,10 +7,11 @@ __all__ = ['finding', 'margin_of', 'grounds', 'models_of', 'what_ran']
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..core import short_name
 from .cells import Cell
 from .checks import Trial
 from .claims import Claim
-from .notes import short_name, with_folds_pooled
+from .notes import with_folds_pooled
 from .results import Result
 
 # %% ../../nbs/tables/findings.ipynb #be43f6b4

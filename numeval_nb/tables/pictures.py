@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from .notes import short_name
+from ..core import short_name
 from .results import Result
 
 # %% ../../nbs/tables/pictures.ipynb #cc781e44

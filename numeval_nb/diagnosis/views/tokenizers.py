@@ -7,13 +7,14 @@ __all__ = ['probe_sheet', 'probe_figure']
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...core import short_name
 from ...files.sheets import Sheet
 
 _Record = Mapping[str, Any]
 
 # %% ../../../nbs/diagnosis/views/tokenizers.ipynb #ceedaf5c
 def _short(probe: _Record) -> str:
-    return str(probe["model"]).rstrip("/").rpartition("/")[2]
+    return short_name(str(probe["model"]))
 
 
 def probe_sheet(probes: Sequence[_Record]) -> Sheet:

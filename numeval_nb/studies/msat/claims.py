@@ -13,11 +13,12 @@ from ...tables.claims import Arm, Claim, Gate
 _TABLES = {table.name: table for table in MSAT_TABLES}
 
 
-def _gain(text: str, table: str, kind: str, setting: str, baseline: str) -> Claim:
+def _gain(
+    text: str, table: str, kind: str, setting: str, baseline: str, treated: str = "with MsAT"
+) -> Claim:
     key = BACKBONES[kind], setting, "SVAMP"
     difference = _TABLES[table].cell(*key)
     trivial = ("msat/commonest/0/svamp",)
-    treated = "pre-trained on MsAT" if table == "msat-control" else "with MsAT"
     arms = [
         Arm(f"the {kind} {treated}", difference.side(0), trivial),
         Arm(f"the {kind} {baseline}", difference.side(1), trivial, baseline=True),
@@ -43,6 +44,7 @@ MSAT_CLAIMS = [
             "writer",
             "MsAT minus copying",
             "pre-trained to copy",
+            "pre-trained on MsAT",
         ),
         central=True,
         name="reasoning",

@@ -4,6 +4,7 @@
 __all__ = ['STUDY']
 
 # %% ../../../nbs/studies/msat/study.ipynb #083b4547
+from ...core import short_name
 from ...runs.specs import TrainingSpec
 from ...runs.store import Record
 from .claims import MSAT_CLAIMS
@@ -11,7 +12,6 @@ from .figures import main_figure, stages_figure, trajectory_figure
 from .plan import MsatSection
 from .tables import MSAT_TABLES
 from ..study import Study, published_in
-from ...tables.notes import short_name
 
 # %% ../../../nbs/studies/msat/study.ipynb #8aeac73e
 def _describe(training: Record) -> dict[str, str]:

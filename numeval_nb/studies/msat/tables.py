@@ -7,11 +7,12 @@ __all__ = ['BACKBONES', 'MSAT_TABLES']
 from dataclasses import replace
 from functools import partial
 
+from .plan import KINDS
 from ...tables.cells import Cell, Layout, Table
 
 # %% ../../../nbs/studies/msat/tables.ipynb #fa4708ca
 BACKBONES = {"writer": "RoBERTaGen", "reasoner": "DeductReasoner"}
-_SYSTEMS = BACKBONES | {"control": BACKBONES["writer"], "full-size": BACKBONES["reasoner"]}
+_SYSTEMS = {entry: BACKBONES[kind] for entry, kind in KINDS.items()}
 _DATASETS = {"mawps": "MAWPS", "asdiv-a": "ASDiv-A", "svamp": "SVAMP", "svamp-hard": "SVAMP-hard"}
 _STAGES = {0: "without MsAT", 100: "with MsAT"}
 _WAYS = {"before": "before pre-training", "adapters": "adapters only", "full": "all weights"}
@@ -21,6 +22,10 @@ def _cell(kind: str, stage: int | str, dataset: str, setting: str, suffix: str =
     title = (_DATASETS | {"msat": "MsAT", "held-out": "held-out MsAT"})[dataset]
     needs = (f"msat/{kind}/{stage}/{dataset}{suffix}",)
     return Cell(_SYSTEMS[kind], setting, title, "accuracy", needs)
+
+
+def _faulty(kind: str, stage: int | str, dataset: str, setting: str) -> Cell:
+    return replace(_cell(kind, stage, dataset, setting), metric="faulty")
 
 
 def _grid(suffix: str = "") -> list[Cell]:
@@ -71,10 +76,7 @@ _CONTROL = [
     for cell in (
         *(_cell("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
         _gain("control", dataset, "MsAT minus copying", "copying"),
-        *(
-            replace(_cell("control", stage, dataset, setting), metric="faulty")
-            for stage, setting in _ARMS.items()
-        ),
+        *(_faulty("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
     )
 ]
 _LEVEL = [
@@ -137,7 +139,7 @@ _TABLES = [
         "msat-faulty",
         "The writer's programs that miscopy a number or fail to run",
         [
-            replace(_cell("writer", stage, dataset, setting), metric="faulty")
+            _faulty("writer", stage, dataset, setting)
             for dataset in ("svamp", "svamp-hard")
             for stage, setting in _STAGES.items()
         ],

@@ -248,7 +248,8 @@ def _for_readers(title: str, generator: Callable[..., list[Example]]) -> Source:
 
 def _sums(digits: int) -> Source:
     title = f"generated sums and differences of {digits} digits"
-    return replace(_for_readers(title, partial(sums, digits=digits)), serves=(f"sums-{digits}",))
+    source = _for_readers(title, partial(sums, digits=digits))
+    return replace(source, serves=(f"sums-{digits}",), version=2)
 
 # %% ../../nbs/data/sources.ipynb #3473b18b
 _DROP = {

@@ -129,8 +129,9 @@ def _sums(split: str, rows: int | None, lengths: list[int]) -> list[Example]:
 
 def sums(split: str, rows: int | None = None, digits: int = 3) -> list[Example]:
     "Seeded sums and differences, none below zero."
-    lengths = [*range(1, digits), *[digits] * 6] if split == "train" else [digits]
-    return _sums(split, rows, lengths)
+    if split == "train":
+        return _sums(split, rows, [*range(1, digits), *[digits] * 6])
+    return _sums(split, rows or 2500, [digits])
 
 
 def sums_as_in_drop(split: str, rows: int | None = None) -> list[Example]:

@@ -174,6 +174,8 @@ def test_the_readme_repeats_the_records(root):
     sums = {c.setting: c.value for c in reading.table("edigit-controlled") if "100 " in c.dataset}
     assert f"scores {sums.pop('E-digit'):.1f} in E-digit" in readme
     assert f"{min(sums.values()):.1f} to {max(sums.values()):.1f} in the other four" in readme
+    (doubled,) = (c for c in reading.table("edigit-checks") if "twice" in c.setting and c.runs)
+    assert f"the original form by {doubled.value:+.1f} points" in readme
     copying, msat, *_ = (c.value for c in reading.table("msat-control") if c.runs)
     assert f"{msat:.1f} on SVAMP after MsAT and {copying:.1f} after" in readme
     (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")

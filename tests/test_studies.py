@@ -131,7 +131,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
     "msat/(full-size|control)/0/.*",
     "edigit/(naqanet|numnet|genbert|scale-free)/.*",
-    "edigit/controlled/.*~.*",
+    "edigit/controlled/(?!original/).*~.*",
     ".* by spacy",
 ]
 

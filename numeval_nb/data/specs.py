@@ -33,6 +33,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     # An operation on DROP's numbers, and the selector that chooses them.
     operation: str | None = None
     selector: str = "rules"
+    changed_by: str | None = None  # keep just the questions whose answer this operation changes
 
     @classmethod
     def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
@@ -50,6 +51,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         title = Path(self.file.path).name if self.file else self._source.title
         if self.shortest and self.rows:
             title += ", the shortest rows"
+        if self.changed_by:
+            title += f", answers that {self.changed_by} changes"
         return f"{title}, {self.operation} by {self.selector}" if self.operation else title
 
     @property
@@ -95,6 +98,10 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
             if self.shortest:
                 examples.sort(key=lambda example: sum(map(len, example.inputs.values())))
             examples = examples[: self.rows]
+        if self.changed_by:
+            after = perturbed(examples, self.changed_by, selector)
+            changed = {example.id for example in after if "changed" in example.tags}
+            examples = [example for example in examples if example.id in changed]
         if self.operation:
             examples = perturbed(examples, self.operation, selector)
         # Groups of different tasks must not meet.

@@ -29,6 +29,8 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
     # Whether GenBERT tells question from passage by segment ids. Its authors' code does not.
     segments: bool = False
     pointers: bool = False  # NumNet+ reads ranks in place of quantities, and is scale-free
+    # NumNet+ trains neither so many of its encoder's lowest layers nor the embeddings under them.
+    frozen: PositiveInt | None = None
 
     task: ClassVar[str] = DROP.name
     routes: ClassVar[tuple[str, ...]] = ()
@@ -39,6 +41,8 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("only genbert takes a surface form")
         if self.kind != "numnet+" and self.pointers:
             raise ValueError("only numnet+ reads pointers")
+        if self.kind != "numnet+" and self.frozen:
+            raise ValueError("only numnet+ has frozen layers")
         return self
 
     def to_task(self) -> Task:

@@ -80,6 +80,9 @@ class NumnetPlus(Network):
         super().__init__()
         self.base = base
         self.encoder = base.load()
+        if config.frozen:
+            for part in (self.encoder.embeddings, *self.encoder.encoder.layer[: config.frozen]):
+                part.requires_grad_(False)
         self.joint = config.signs == "joint"
         layout = PointerLayout if config.pointers else Layout
         self.layout = layout(lru_cache(256)(lambda text: _tokenize(base, text)), 46, base.limit - 3)

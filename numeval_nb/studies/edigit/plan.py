@@ -14,6 +14,7 @@ from ...data.sources import task_of
 from ...engine.specs import ModelSpec, Recipe
 from ...models.edigit.config import UNTRAINED, ReaderConfig
 from ...runs.specs import EvaluationSpec, ExpertRef, TrainingSpec
+from .tables import LARGER
 from ..study import ModelChange, Section
 
 if TYPE_CHECKING:
@@ -53,13 +54,16 @@ class EdigitSection(Section, frozen=True):
     readers: dict[str, _Reader] = {}
     baseline: str | None = None
     controlled: _Reader | None = None
+    probed: _Reader | None = None  # the NumNet+ of the verdicts, if not the one among `readers`
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.baseline:
             look_up("reader", self.baseline, self.readers)
-        controlled = [("genbert", self.controlled)] if self.controlled else []
-        for kind, reader in [*self.readers.items(), *controlled]:
+        others = {"genbert": self.controlled, "numnet+": self.probed}
+        for kind, reader in [*self.readers.items(), *others.items()]:
+            if reader is None:
+                continue
             validated(ReaderConfig, reader.config | {"kind": kind}, kind)
             for values in (reader.recipe, *(stage.recipe for stage in reader.pretraining)):
                 validated(Recipe, self.recipe | values, f"a recipe of {kind}")
@@ -68,19 +72,22 @@ class EdigitSection(Section, frozen=True):
         return self
 
     def with_encoder(self, change: ModelChange) -> Self:
-        readers = {
-            kind: reader.model_copy(update={"model": change(reader.model)})
-            for kind, reader in self.readers.items()
-        }
-        controlled = self.controlled
-        if controlled and controlled.model.name != UNTRAINED:
-            controlled = controlled.model_copy(update={"model": change(controlled.model)})
-        return self.model_copy(update={"readers": readers, "controlled": controlled})
+        def changed(reader: _Reader | None) -> _Reader | None:
+            if reader is None or reader.model.name == UNTRAINED:
+                return reader
+            return reader.model_copy(update={"model": change(reader.model)})
+
+        readers = {kind: changed(reader) for kind, reader in self.readers.items()}
+        others = {"controlled": changed(self.controlled), "probed": changed(self.probed)}
+        return self.model_copy(update={"readers": readers, **others})
 
     def _reader(self, kind: str) -> tuple[_Reader | None, _Values]:
         "The entry that a kind in a name refers to, and the settings that the kind implies."
         if kind == "controlled":
             return self.controlled, {"kind": "genbert"}
+        if kind == "probed":
+            entry = self.probed or self.readers.get("numnet+")
+            return entry, {"kind": "numnet+", "words": self.words}
         if kind == "scale-free":
             settings = {"kind": "numnet+", "words": self.words, "pointers": True}
             return self.readers.get("numnet+"), settings
@@ -128,10 +135,10 @@ class EdigitSection(Section, frozen=True):
         _, kind, form, scored_on = name.split("/")
         drop = f"drop-fold-{planner.fold}" if self._folds(kind) else "drop"
         expert = self.trained(kind, form, planner, self.sums if kind == "controlled" else drop)
-        if "(" not in scored_on:
-            data = planner.data(drop if scored_on == "drop" else scored_on, split)
-            return EvaluationSpec(predictor=expert, data=data)
-        operation, _, selector = scored_on.partition(" by ")
-        changes = {"operation": operation, "selector": selector or self.selector}
-        perturbed = planner.data(drop, split).model_copy(update=changes)
-        return EvaluationSpec(predictor=expert, data=perturbed)
+        changes = {"changed_by": LARGER, "selector": self.selector} if kind == "probed" else {}
+        if "(" in scored_on:
+            operation, _, selector = scored_on.partition(" by ")
+            changes |= {"operation": operation, "selector": selector or self.selector}
+            scored_on = "drop"
+        data = planner.data(drop if scored_on == "drop" else scored_on, split)
+        return EvaluationSpec(predictor=expert, data=data.model_copy(update=changes))

@@ -16,6 +16,7 @@ from .drop.examples import perturbed
 from .own import OwnFile, checksum_of
 from .sources import SOURCES, Source
 from .tasks import TASKS, Task
+from ..numerals.find import find_numerals
 from ..numerals.select import RULES, Selector
 
 # %% ../../nbs/data/specs.ipynb #0e0c19a0
@@ -34,6 +35,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     operation: str | None = None
     selector: str = "rules"
     changed_by: str | None = None  # keep just the questions whose answer this operation changes
+    numeric: bool = False  # keep just those whose answer has a numeral
 
     @classmethod
     def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
@@ -51,6 +53,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         title = Path(self.file.path).name if self.file else self._source.title
         if self.shortest and self.rows:
             title += ", the shortest rows"
+        if self.numeric:
+            title += ", answers with a numeral"
         if self.changed_by:
             title += f", answers that {self.changed_by} changes"
         return f"{title}, {self.operation} by {self.selector}" if self.operation else title
@@ -98,6 +102,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
             if self.shortest:
                 examples.sort(key=lambda example: sum(map(len, example.inputs.values())))
             examples = examples[: self.rows]
+        if self.numeric:
+            examples = [example for example in examples if find_numerals(example.gold)]
         if self.changed_by:
             after = perturbed(examples, self.changed_by, selector)
             changed = {example.id for example in after if "changed" in example.tags}

@@ -37,6 +37,7 @@ class _Reader(BaseModel, frozen=True, extra="forbid"):
     recipe: _Values = {}
     pretraining: tuple[_Stage, ...] = ()
     folds: _Folds = ()  # in place of the section's
+    numeric: bool = False  # train on just the questions whose answer has a numeral
 
 
 class EdigitSection(Section, frozen=True):
@@ -117,7 +118,8 @@ class EdigitSection(Section, frozen=True):
             (shifted, stage.recipe, [planner.data(x, "train", n) for x, n in stage.data.items()])
             for stage in reader.pretraining
         ]
-        stages.append((config, reader.recipe, [planner.data(dataset, "train")]))
+        questions = planner.data(dataset, "train").model_copy(update={"numeric": reader.numeric})
+        stages.append((config, reader.recipe, [questions]))
         shared = {} if kind == "controlled" else self.recipe
         parent = None
         for config, recipe, data in stages:

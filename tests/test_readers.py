@@ -24,6 +24,8 @@ from numeval_nb.runs.marking import mark
 from numeval_nb.runs.store import Record, Store, now
 from numeval_nb.scoring.drop import best_drop_score
 from numeval_nb.studies.catalogue import results, select_tables
+from numeval_nb.studies.planner import Planner
+from numeval_nb.studies.profiles import load_profile
 
 KINDS = {
     "naqanet": {"passage", "question", "count", "sum"},
@@ -120,6 +122,38 @@ def test_the_question_only_baseline_cannot_see_the_passage(base):
     reader = Reader(base, ReaderConfig(kind="numnet+", width=16, blank=True), None)
     other = replace(MADE_UP[0], inputs=MADE_UP[0].inputs | {"passage": "Kim ran 99."})
     assert reader.predict(inputs_of(MADE_UP[:1])) == reader.predict(inputs_of([other]))
+
+
+def test_frozen_layers_keep_their_weights_and_the_others_learn(base, tmp_path):
+    config = ReaderConfig(kind="numnet+", width=16, frozen=1)
+    recipe = Recipe(rate=3e-3, batch=4, steps=3, warmup=0, decay=0.1)
+    trainable = Readers().build(base, "", config, recipe, MADE_UP)
+    before = {name: w.clone() for name, w in trainable.model.encoder.named_parameters()}
+    train(trainable, recipe, tmp_path)
+    after = Readers().load(base, "", config, tmp_path / "epoch-1").network.encoder
+    moved = {name for name, w in after.named_parameters() if not w.equal(before[name])}
+    assert moved and all(name.startswith("encoder.layer.1.") for name in moved)
+
+
+def test_the_judged_reader_is_asked_every_changed_question_and_taught_their_kind(benchmarks):
+    def ids(data, tag=None):
+        return [e.id for e in data.load(benchmarks) if tag is None or tag in e.tags]
+
+    planner = Planner(load_profile("laptop"), benchmarks, fold=1)
+    before, after, whole = (
+        planner.evaluation(f"edigit/{name}")
+        for name in (
+            "judged/original/drop",
+            "judged/original/FACTOR(100)",
+            "numnet+/original/FACTOR(100)",
+        )
+    )
+    assert ids(before.data) == ids(after.data, "changed") == ids(whole.data, "changed") != []
+    given = before.data.model_copy(update={"changed_by": None}).load(benchmarks)
+    assert all(example in given for example in before.data.load(benchmarks))
+    (taught,), (everything,) = (spec.trainings[-1].data for spec in (before, whole))
+    changed = everything.model_copy(update={"changed_by": "FACTOR(100)"})
+    assert set(ids(changed)) < set(ids(taught)) < set(ids(everything))
 
 
 def test_no_passage_is_in_two_splits(benchmarks):

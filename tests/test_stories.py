@@ -61,10 +61,11 @@ def test_a_story_gives_the_codes_verdict_and_its_reason(reading):
 
 
 def test_a_loss_has_the_sign_that_its_table_gives_it(reading):
-    change = reading.table("edigit-changed-drops")
-    (cell,) = (c for c in change if (c.system, c.dataset) == ("NumNet+", "DROP FACTOR(100)"))
-    said = f"a change of {cell.value:.1f} points (95% interval {cell.low:.1f} to {cell.high:.1f})"
-    assert cell.value < 0 and said in Cards([story("numnet-plus", reading)]).html()
+    before, after, _, loss, _ = reading.table("edigit-judged")
+    change = f"{after.value - before.value:.1f}"
+    said = f"a change of {change} points (95% interval {-loss.high:.1f} to {-loss.low:.1f})"
+    assert loss.value > 0 and said in Cards([story("numnet-plus", reading)]).html()
+    assert f"by {change} points" in FIGURES["edigit-changed"](reading).caption
 
 
 def test_with_no_runs_a_story_has_a_command_and_a_figure_draws_nothing(tmp_path):

@@ -4,13 +4,14 @@
 __all__ = ['EDIGIT_CLAIMS']
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #b4557168
-from ...models.edigit.config import READERS
 from numeval_nb.studies.edigit.tables import (
     BLANK,
     CONTROLLED_GAINS,
     EDIGIT_DIFFERENCES,
     FORMS,
+    JUDGED,
     LARGER,
+    NAMES,
     NO_COMMAS,
 )
 from ...tables.cells import Cell
@@ -27,7 +28,7 @@ _AFTER = {
 def _reader(kind: str, form: str = "original") -> Arm:
     needs = f"edigit/{kind}/{form}/drop", f"edigit/{kind}/{form}/{LARGER}"
     score = Cell("", "unperturbed", "answers that change", "em", needs, only="changed", among=True)
-    name = READERS[kind] if form == "original" else f"{READERS[kind]} in {FORMS[form]} form"
+    name = NAMES[kind] if form == "original" else f"{NAMES[kind]} in {FORMS[form]} form"
     return Arm(name, score, (BLANK,))
 
 
@@ -36,14 +37,14 @@ def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
     gate = Gate("learnt", f"{arm.name}'s exact match before perturbation", (arm.score,), 50)
     return Claim(
         text,
-        EDIGIT_DIFFERENCES,
-        [(READERS[kind], "original minus perturbed", f"answers that {operation} changes")],
+        JUDGED if kind == "judged" else EDIGIT_DIFFERENCES,
+        [(NAMES[kind], "original minus perturbed", f"answers that {operation} changes")],
         10,
         [arm],
         kind="loss",
         gates=[gate],
         family="readers",
-        central=(kind, operation) == ("numnet+", LARGER),
+        central=(kind, operation) == ("judged", LARGER),
         limit="This tests the direction, not the size: the poster's test files are not public.",
         name=name,
         sides=["with the numbers as given", _AFTER[operation]],
@@ -63,7 +64,7 @@ _RIVAL_KEYS = [("GenBERT", "E-digit minus another form", name) for name in _RIVA
 _FORM_SIDES = [f"in the {name} form" for name in ("E-digit", *_RIVALS.values())]
 
 EDIGIT_CLAIMS = [
-    _loses("numnet+", LARGER, "NumNet+ loses exact match under FACTOR(100)", "numnet-plus"),
+    _loses("judged", LARGER, "NumNet+ loses exact match under FACTOR(100)", "numnet-plus"),
     Claim(
         "E-digit is the best form for sums of numbers a hundred times as large",
         CONTROLLED_GAINS,
@@ -91,11 +92,10 @@ EDIGIT_CLAIMS = [
         name="sums",
         sides=_FORM_SIDES,
     ),
-    _loses("numnet+", NO_COMMAS, "NumNet+ loses under FACTOR(100) with no new commas", "no-commas"),
+    _loses("judged", NO_COMMAS, "NumNet+ loses under FACTOR(100) with no new commas", "no-commas"),
     *(
-        _loses(kind, LARGER, f"{name} loses exact match under FACTOR(100)", kind)
-        for kind, name in READERS.items()
-        if kind != "numnet+"
+        _loses(kind, LARGER, f"{NAMES[kind]} loses exact match under FACTOR(100)", kind)
+        for kind in ("naqanet", "numnet", "genbert")
     ),
     Claim(
         "E-digit is GenBERT's best form under FACTOR(100)",

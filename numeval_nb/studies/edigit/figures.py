@@ -2,13 +2,15 @@
 
 # %% auto #0
 __all__ = ['edigit_record', 'tally_sheet', 'agreement_sheet', 'review_sheet', 'pieces_figure', 'distribution_figure',
-           'scale_figure', 'changed_scores', 'changed_figure', 'kinds_sheet']
+           'scale_figure', 'changed_figure', 'kinds_sheet']
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #fedc0016
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ...core import short_name
 from ...diagnosis.views.tokenizers import probe_figure
 from ...files.reading import read_json
 from ...files.sheets import Sheet
@@ -88,8 +90,7 @@ def pieces_figure(reading: Reading) -> Picture | None:
     figure = probe_figure(probes)
     figure.set_size_inches(WIDTH, 2.8)
     shares = " and ".join(
-        f"{probe['neighbours_differ']:.1f}% for {probe['model'].rpartition('/')[2]}"
-        for probe in probes
+        f"{probe['neighbours_differ']:.1f}% for {short_name(probe['model'])}" for probe in probes
     )
     caption = (
         f"The share of neighbouring numbers that are split differently is {shares}. "
@@ -170,49 +171,49 @@ _NUMBERS = {
 }
 
 
-def changed_scores(reading: Reading) -> dict[str, Result]:
-    "NumNet+ and the question-only baseline, where FACTOR(100) changes the answer."
-    cells = measured(reading.table("edigit-changed"))
-    scores = {f"NumNet+, {_NUMBERS[c.dataset]}": c for c in cells if c.system == "NumNet+"}
-    for cell in cells:
+def _scores(reading: Reading) -> dict[str, Result]:
+    "The judged NumNet+ and the question-only baseline, where FACTOR(100) changes the answer."
+    cells = (cell for cell in measured(reading.table("edigit-judged")) if cell.dataset in _NUMBERS)
+    scores = {f"NumNet+, {_NUMBERS[cell.dataset]}": cell for cell in cells}
+    for cell in measured(reading.table("edigit-changed")):
         if cell.system == "Question only":
             scores["Without the passage"] = cell
     return scores
 
 
-def _change(table: str, reading: Reading) -> Result:
+def _numnet_plus(table: str, dataset: str, reading: Reading) -> Result:
     (cell,) = (
         cell
         for cell in reading.table(table)
-        if cell.system.startswith("NumNet+") and cell.dataset == f"DROP {LARGER}"
+        if cell.system.startswith("NumNet+") and cell.dataset == dataset
     )
     return cell
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #f093a2a1
 def changed_figure(reading: Reading) -> Picture | None:
     "Those scores as a dot plot, and under them the paired change beside the published one."
-    changed = _change("edigit-changed-drops", reading)
-    overall = _change("edigit-drops", reading)
-    if changed.value is None:
+    loss = _numnet_plus("edigit-judged", f"answers that {LARGER} changes", reading)
+    if loss.value is None:
         return None
-    scores = changed_scores(reading)
-    figure, (top, bottom) = panels(2.5, 2, title="NumNet+ when DROP's numbers grow")
+    change = replace(loss, value=-loss.value, low=-(loss.high or 0), high=-(loss.low or 0))
+    published = _numnet_plus("edigit-drops", f"DROP {LARGER}", reading).published or 0
+    scores = _scores(reading)
+    figure, (top, bottom) = panels(2.5, 1.6, title="NumNet+ when DROP's numbers grow")
     for y, cell in enumerate(scores.values()):
         dot(top, y, cell, color=BLUE if cell.system == "NumNet+" else GREY)
     name_rows(top, [name.replace(", ", ",\n", 1) for name in scores])
     percent_axis(top, "exact match, percent, on the\nquestions whose answer changes")
-    dot(bottom, 0, changed)
-    dot(bottom, 1, overall)
-    diamond(bottom, 2, overall.published or 0)
-    name_rows(bottom, ["Ours, where the\nanswer changes", "Ours, all questions", "Published"])
+    dot(bottom, 0, change)
+    diamond(bottom, 1, published)
+    name_rows(bottom, ["Ours, where the\nanswer changes", "Published"])
     bottom.axvline(0, color=GREY, linewidth=0.8)
     bottom.set(xlabel="change at × 100, in points")
     bottom.margins(x=0.3)
     caption = (
-        f"Multiplying the numbers by 100 changes NumNet+'s exact match by {changed.value:+.1f} "
-        f"points on the {changed.n:,} questions whose answer changes, and by {overall.value:+.1f} "
-        f"on all {overall.n:,}. Ours is built on {model_name(changed)}; the published change, on "
-        f"RoBERTa, is {overall.published:+g}. Bars are 95% intervals."
+        f"Multiplying the numbers by 100 changes NumNet+'s exact match by {change.value:+.1f} "
+        f"points on the {change.n:,} questions whose answer changes. Ours is built on "
+        f"{model_name(change)}. The published change, of a fully trained reader on the authors' "
+        f"own test set, is {published:+g}. Bars are 95% intervals."
     )
     listed = "; ".join(f"{name}: {cell.value:.1f}" for name, cell in scores.items())
     return Picture(figure, caption, f"Dot plots of exact match and of its change. {listed}.")
@@ -232,8 +233,10 @@ def kinds_sheet(reading: Reading) -> Sheet:
     for name, ids in sorted(reading.runs.items()):
         if not (name.startswith("edigit/") and name.endswith("/drop")):
             continue
-        lines = [line for id in ids for line in reading.store.predictions(id)]
         _, kind, form, _ = name.split("/")
+        if kind == "judged":  # it is asked only some of the questions
+            continue
+        lines = [line for id in ids for line in reading.store.predictions(id)]
         reader = READERS.get(kind, kind.capitalize())
         column = [reader if form == "original" else f"{reader}, {FORMS[form]}"]
         for tags in _KINDS.values():

@@ -55,13 +55,13 @@ class EdigitSection(Section, frozen=True):
     readers: dict[str, _Reader] = {}
     baseline: str | None = None
     controlled: _Reader | None = None
-    probed: _Reader | None = None  # the NumNet+ of the verdicts, if not the one among `readers`
+    judged: _Reader | None = None  # the NumNet+ of the verdicts, if not the one among `readers`
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.baseline:
             look_up("reader", self.baseline, self.readers)
-        others = {"genbert": self.controlled, "numnet+": self.probed}
+        others = {"genbert": self.controlled, "numnet+": self.judged}
         for kind, reader in [*self.readers.items(), *others.items()]:
             if reader is None:
                 continue
@@ -79,15 +79,15 @@ class EdigitSection(Section, frozen=True):
             return reader.model_copy(update={"model": change(reader.model)})
 
         readers = {kind: changed(reader) for kind, reader in self.readers.items()}
-        others = {"controlled": changed(self.controlled), "probed": changed(self.probed)}
+        others = {"controlled": changed(self.controlled), "judged": changed(self.judged)}
         return self.model_copy(update={"readers": readers, **others})
 
     def _reader(self, kind: str) -> tuple[_Reader | None, _Values]:
         "The entry that a kind in a name refers to, and the settings that the kind implies."
         if kind == "controlled":
             return self.controlled, {"kind": "genbert"}
-        if kind == "probed":
-            entry = self.probed or self.readers.get("numnet+")
+        if kind == "judged":
+            entry = self.judged or self.readers.get("numnet+")
             return entry, {"kind": "numnet+", "words": self.words}
         if kind == "scale-free":
             settings = {"kind": "numnet+", "words": self.words, "pointers": True}
@@ -137,7 +137,7 @@ class EdigitSection(Section, frozen=True):
         _, kind, form, scored_on = name.split("/")
         drop = f"drop-fold-{planner.fold}" if self._folds(kind) else "drop"
         expert = self.trained(kind, form, planner, self.sums if kind == "controlled" else drop)
-        changes = {"changed_by": LARGER, "selector": self.selector} if kind == "probed" else {}
+        changes = {"changed_by": LARGER, "selector": self.selector} if kind == "judged" else {}
         if "(" in scored_on:
             operation, _, selector = scored_on.partition(" by ")
             changes |= {"operation": operation, "selector": selector or self.selector}

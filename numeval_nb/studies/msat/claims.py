@@ -27,7 +27,7 @@ def _gain(
     what = f"the share of faulty programs from the writer {baseline}"
     gates = [Gate("learnt", what, (faulty,), high=3)] if kind == "writer" else []
     limit = "A gain depends on the encoder's size and on how long it is fine-tuned afterwards."
-    sides = ["with MsAT", f"for the {kind} {baseline}"]
+    sides = [f"for {arm.name}" for arm in arms]
     return Claim(text, _TABLES[table], [key], 3, arms, gates=gates, limit=limit, sides=sides)
 
 

@@ -71,6 +71,8 @@ def grounds(claim: Claim, holds: bool, results: Sequence[Result]) -> str:
     margin = f"the margin of {margin_of(claim)}"
     if holds == claim.denied:
         place = f"below {margin}"
+        if all((result.low or 0) > 0 for result in results):
+            place += f". There is a smaller {claim.kind}: the interval excludes zero"
     elif claim.denied:
         place = f"above {margin}"
     else:

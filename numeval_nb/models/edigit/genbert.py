@@ -90,7 +90,12 @@ def _keys(attention: Any, states: Tensor) -> _Pair:
 
 def _attend(attention: Any, states: Tensor, pair: _Pair, mask: Tensor, residual: Tensor) -> Any:
     queries = _split(attention, attention.self.query(states))
-    mixed = F.scaled_dot_product_attention(queries, *pair, mask)
+    if queries.is_cpu:  # where the backward pass is far slower in bf16
+        with torch.autocast("cpu", enabled=False):
+            keys, values = (part.float() for part in pair)
+            mixed = F.scaled_dot_product_attention(queries.float(), keys, values, mask)
+    else:
+        mixed = F.scaled_dot_product_attention(queries, *pair, mask)
     return attention.output(mixed.transpose(1, 2).flatten(2), residual)
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #7be01c19

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...core import NumevalError
 from ...engine.encoders.base import EncoderBase
 from ...engine.encoders.recurrent import bidirectional
 from .config import ReaderConfig
@@ -72,6 +73,16 @@ def _tokenize(base: EncoderBase, text: str) -> list[Token]:
     ordinals = [Numeral(m[0], *m.span(), Decimal(1 + ORDINALS.index(m[0].lower()))) for m in words]
     return with_values(pieces(base.tokenizer, text), [*numbers_in(text), *ordinals])
 
+# %% ../../../nbs/models/edigit/numnet_plus.ipynb #3e687624
+def _freeze(encoder: Any, layers: int) -> None:
+    depth = encoder.config.num_hidden_layers
+    stacks = [m for m in encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
+    if not stacks:
+        family = encoder.config.model_type
+        raise NumevalError(f"{family} shares its layers, so none can be frozen; leave out `frozen`")
+    for part in (encoder.embeddings, *stacks[0][:layers]):
+        part.requires_grad_(False)
+
 # %% ../../../nbs/models/edigit/numnet_plus.ipynb #073306c8
 class NumnetPlus(Network):
     "NumNet+ on `base`."
@@ -81,8 +92,7 @@ class NumnetPlus(Network):
         self.base = base
         self.encoder = base.load()
         if config.frozen:
-            for part in (self.encoder.embeddings, *self.encoder.encoder.layer[: config.frozen]):
-                part.requires_grad_(False)
+            _freeze(self.encoder, config.frozen)
         self.joint = config.signs == "joint"
         layout = PointerLayout if config.pointers else Layout
         self.layout = layout(lru_cache(256)(lambda text: _tokenize(base, text)), 46, base.limit - 3)

@@ -45,7 +45,7 @@ def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
         gates=[gate],
         family="readers",
         central=(kind, operation) == ("judged", LARGER),
-        limit="This tests the direction, not the size: the poster's test files are not public.",
+        limit="The poster's test files are not public, so this does not check its own figure.",
         name=name,
         sides=["with the numbers as given", _AFTER[operation]],
     )
@@ -64,7 +64,7 @@ _RIVAL_KEYS = [("GenBERT", "E-digit minus another form", name) for name in _RIVA
 _FORM_SIDES = [f"in the {name} form" for name in ("E-digit", *_RIVALS.values())]
 
 EDIGIT_CLAIMS = [
-    _loses("judged", LARGER, "NumNet+ loses exact match under FACTOR(100)", "numnet-plus"),
+    _loses("judged", LARGER, "NumNet+ loses heavily under FACTOR(100)", "numnet-plus"),
     Claim(
         "E-digit is the best form for sums of numbers a hundred times as large",
         CONTROLLED_GAINS,
@@ -92,9 +92,9 @@ EDIGIT_CLAIMS = [
         name="sums",
         sides=_FORM_SIDES,
     ),
-    _loses("judged", NO_COMMAS, "NumNet+ loses under FACTOR(100) with no new commas", "no-commas"),
+    _loses("judged", NO_COMMAS, "NumNet+ loses heavily even with no new commas", "no-commas"),
     *(
-        _loses(kind, LARGER, f"{NAMES[kind]} loses exact match under FACTOR(100)", kind)
+        _loses(kind, LARGER, f"{NAMES[kind]} loses heavily under FACTOR(100)", kind)
         for kind in ("naqanet", "numnet", "genbert")
     ),
     Claim(

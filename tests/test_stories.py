@@ -129,8 +129,9 @@ def test_the_quotations_are_those_of_the_benchmarks(reading, benchmarks):
         return {example.id: example for example in data.load(benchmarks)}
 
     for item, evaluation in quotations():
-        record = reading.store.record(reading.runs[evaluation][0])
-        example = examples(DataSpec(**record.spec["data"]))[item["id"]]
+        records = map(reading.store.record, reading.runs[evaluation])
+        folds = (examples(DataSpec(**record.spec["data"])) for record in records)
+        example = next(fold[item["id"]] for fold in folds if item["id"] in fold)
         assert example.gold == prediction(evaluation, item["id"], reading).gold
         for field, text in item["inputs"].items():
             whole = example.inputs[field]

@@ -6,6 +6,7 @@ __all__ = ['BACKBONES', 'MSAT_TABLES']
 # %% ../../../nbs/studies/msat/tables.ipynb #94eb0c1e
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from .plan import KINDS
 from ...tables.cells import Cell, Layout, Table
@@ -79,6 +80,22 @@ _CONTROL = [
         *(_faulty("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
     )
 ]
+_LENGTHS = {"as tested": "~dev", "twice": "~doubled", "four times": "~doubled~doubled"}
+_LONGER = [
+    Cell(
+        _SYSTEMS["control"], length, "SVAMP dev", "accuracy", (f"msat/control/copying/svamp{name}",)
+    )
+    for length, name in _LENGTHS.items()
+]
+_DOUBLINGS = [
+    replace(
+        long,
+        setting=f"{long.setting} minus {short.setting}",
+        needs=long.needs + short.needs,
+        paired=True,
+    )
+    for short, long in pairwise(_LONGER)
+]
 _LEVEL = [
     _cell("full-size", stage, dataset, setting)
     for dataset in ("svamp", "svamp-hard")
@@ -134,6 +151,12 @@ _TABLES = [
         "The program writer after MsAT, and after pre-training that only copies numbers",
         _CONTROL,
         layout=Layout({"Pre-training": "{setting}"}, "{dataset}: {metric}"),
+    ),
+    _ours(
+        "msat-control-steps",
+        "The writer that was pre-trained to copy, tuned for longer: development problems",
+        [*_LONGER, *_DOUBLINGS],
+        layout=Layout({"Steps": "{setting}"}),
     ),
     _ours(
         "msat-faulty",

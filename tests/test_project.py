@@ -165,9 +165,10 @@ def test_the_readme_repeats_the_records(root):
     for found in verdicts([], reading):
         if found.central or found.verdict in ("holds", "does not hold"):
             assert f"{found.claim} | **{found.verdict}** |" in readme
-    losses = [c for c in reading.table("edigit-differences") if "changes" in c.dataset and c.runs]
-    assert losses
-    for loss in losses:
+    given, _, _, larger, no_commas = reading.table("edigit-judged")
+    assert f"it scores {given.value:.1f} before the change" in readme
+    first, _ = (c for c in reading.table("edigit-differences") if "changes" in c.dataset and c.runs)
+    for loss in (larger, no_commas, first):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme

@@ -6,7 +6,6 @@ __all__ = ['BACKBONES', 'MSAT_TABLES']
 # %% ../../../nbs/studies/msat/tables.ipynb #94eb0c1e
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 from .plan import KINDS
 from ...tables.cells import Cell, Layout, Table
@@ -87,15 +86,6 @@ _LONGER = [
     )
     for length, name in _LENGTHS.items()
 ]
-_DOUBLINGS = [
-    replace(
-        long,
-        setting=f"{long.setting} minus {short.setting}",
-        needs=long.needs + short.needs,
-        paired=True,
-    )
-    for short, long in pairwise(_LONGER)
-]
 _LEVEL = [
     _cell("full-size", stage, dataset, setting)
     for dataset in ("svamp", "svamp-hard")
@@ -155,7 +145,7 @@ _TABLES = [
     _ours(
         "msat-control-steps",
         "The writer that was pre-trained to copy, tuned for longer: development problems",
-        [*_LONGER, *_DOUBLINGS],
+        _LONGER,
         layout=Layout({"Steps": "{setting}"}),
     ),
     _ours(

@@ -44,6 +44,11 @@ CASES = {
         "not tested",
         ["converged"],
     ),
+    "one lucky seed trained for longer": (
+        {"new": [70] * 3, "old": [60] * 3, "old__dev": [56, 60, 64], "old__doubled": [60]},
+        "not tested",
+        ["converged"],
+    ),
     "one seed": ({"new": [70], "old": [60] * 3}, "inconclusive", ["seeds"]),
     "seeds that disagree": (
         {"new": [70, 76, 64], "old": [66, 60, 72]},

@@ -92,11 +92,15 @@ _SETTLED = 2  # points that twice the steps may move a baseline
 def converged(trial: Trial) -> Iterator[str]:
     "Twice the steps hardly move a baseline on development data."
     for arm in (arm for arm in trial.claim.arms if arm.baseline):
-        moved = trial.result(arm.doubling).value
+        doubling = trial.result(arm.doubling)
+        moved, tried = doubling.value, doubling.seeds or 0
+        seeds = trial.result(arm.score).seeds or 0
         if moved is None:
             yield f"{arm.name} was not retrained for twice as long, to show that it had converged"
         elif abs(moved) >= _SETTLED:
             yield f"twice the steps move {arm.name} by {moved:+.1f} points on development data"
+        elif tried < seeds:
+            yield f"twice the steps were tried with only {tried} of the {seeds} seeds of {arm.name}"
 
 # %% ../../nbs/tables/checks.ipynb #d18a420d
 PRECONDITIONS = {"learnt": learnt, "room": room, "converged": converged, "matched": matched}

@@ -167,8 +167,11 @@ def test_the_readme_repeats_the_records(root):
             assert f"{found.claim} | **{found.verdict}** |" in readme
     given, _, _, larger, no_commas = reading.table("edigit-judged")
     assert f"it scores {given.value:.1f} before the change" in readme
-    first, _ = (c for c in reading.table("edigit-differences") if "changes" in c.dataset and c.runs)
-    for loss in (larger, no_commas, first):
+    overall, first, _ = (
+        c for c in reading.table("edigit-differences") if "FACTOR" in c.dataset and c.runs
+    )
+    assert f"all {overall.n:,} perturbed questions" in readme
+    for loss in (larger, no_commas, first, overall):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme

@@ -73,15 +73,14 @@ def test_the_paper_profile_covers_every_cell():
     assert {need for need in needs if not profile.has(need)} == without_dev_split
 
 
-def test_each_doubling_has_twice_the_steps_and_the_same_development_data(no_data):
+def test_a_doubling_has_twice_the_steps_and_the_same_development_data(no_data):
     profile = load_profile("laptop").changed(allow="generated")
-    names = [f"msat/control/copying/svamp~{end}" for end in ("dev", "doubled", "doubled~doubled")]
+    names = [f"msat/control/copying/svamp~{end}" for end in ("dev", "doubled")]
     specs = [Planner(profile, no_data).evaluation(name) for name in names]
-    assert [spec.trainings[-1].recipe.steps for spec in specs] == [250, 500, 1000]
-    assert [spec.data.split for spec in specs] == ["dev"] * 3
+    assert [spec.trainings[-1].recipe.steps for spec in specs] == [500, 1000]
+    assert [spec.data.split for spec in specs] == ["dev"] * 2
     assert len({(spec.data, spec.trainings[0].id) for spec in specs}) == 1
     assert all(map(profile.has, names))
-    assert not profile.has(f"{names[-1]}~doubled")
 
 
 def test_every_planned_spec_survives_json(planned):

@@ -101,9 +101,9 @@ class Planner:
 
     def evaluation(self, name: str, split: str = "test") -> EvaluationSpec:
         "The spec of the evaluation called `name`."
-        plain, _, variant = name.rpartition("~")
-        if plain:
-            return self._on_dev(plain, variant == "doubled")
+        name, _, variant = name.partition("~")
+        if variant:
+            return self._on_dev(name, variant == "doubled")
         if study := study_of(name):
             return self.profile.required(study.section).evaluation(name, self, split)
         kind, _, dataset = name.partition(":")

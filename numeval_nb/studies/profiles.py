@@ -189,8 +189,9 @@ class Profile(BaseModel, frozen=True, extra="allow"):
 
     def has(self, evaluation: str) -> bool:
         "Whether this profile can run the evaluation of that name."
-        if plain := evaluation.rpartition("~")[0]:
-            return _matches(plain, self.converge) and self.has(plain)
+        evaluation, _, variant = evaluation.partition("~")
+        if variant and not _matches(evaluation, self.converge):
+            return False
         if study := study_of(evaluation):
             section = self.section(study.section)
             return section is not None and section.has(evaluation, self)

@@ -79,13 +79,6 @@ _CONTROL = [
         *(_faulty("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
     )
 ]
-_LENGTHS = {"as tested": "~dev", "twice": "~doubled", "four times": "~doubled~doubled"}
-_LONGER = [
-    Cell(
-        _SYSTEMS["control"], length, "SVAMP dev", "accuracy", (f"msat/control/copying/svamp{name}",)
-    )
-    for length, name in _LENGTHS.items()
-]
 _LEVEL = [
     _cell("full-size", stage, dataset, setting)
     for dataset in ("svamp", "svamp-hard")
@@ -141,12 +134,6 @@ _TABLES = [
         "The program writer after MsAT, and after pre-training that only copies numbers",
         _CONTROL,
         layout=Layout({"Pre-training": "{setting}"}, "{dataset}: {metric}"),
-    ),
-    _ours(
-        "msat-control-steps",
-        "The writer that was pre-trained to copy, tuned for longer: development problems",
-        _LONGER,
-        layout=Layout({"Steps": "{setting}"}),
     ),
     _ours(
         "msat-faulty",

@@ -205,13 +205,19 @@ def test_choices_are_shown(header, choices, gold, tmp_path):
     assert outcomes == ["right", "right", "wrong"]
 
 
+def rounded(figures):
+    """The last bits of an interval differ from one installation to another."""
+    return json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 9))
+
+
 def test_the_reference_reports_say_what_their_marks_show():
     for path in (Store().folder / "reports").glob("*.json.gz"):
         stored = read_json(path, 1)
         for model in stored["models"]:
             found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
             assert summary(found, bool(model["skills"])) == model["summary"]
-            assert all(found[key] == model[key] for key in ("skills", "operations", "gsm8k"))
+            for key in ("skills", "operations", "gsm8k"):
+                assert rounded(found[key]) == rounded(model[key])
         assert "cut off" in page(stored)
 
 

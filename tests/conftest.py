@@ -145,6 +145,11 @@ def numeval(capsys):
     return run
 
 
+def rounded(figures, spec):
+    """`figures` with each float rounded by a format spec: last bits differ between machines."""
+    return json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):{spec}}"))
+
+
 def measured(printed):
     """The data sets of the measured cells in a table that was printed as JSON."""
     return [cell["dataset"] for cell in json.loads(printed) if cell["status"] == "measured"]

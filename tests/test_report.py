@@ -6,6 +6,7 @@ from decimal import Context
 from pathlib import Path
 
 import pytest
+from conftest import rounded
 from solvers import exact, needs_e_digit
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -205,11 +206,6 @@ def test_choices_are_shown(header, choices, gold, tmp_path):
     assert outcomes == ["right", "right", "wrong"]
 
 
-def rounded(figures):
-    """The last bits of an interval differ from one installation to another."""
-    return json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 9))
-
-
 def test_the_reference_reports_say_what_their_marks_show():
     for path in (Store().folder / "reports").glob("*.json.gz"):
         stored = read_json(path, 1)
@@ -217,7 +213,7 @@ def test_the_reference_reports_say_what_their_marks_show():
             found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
             assert summary(found, bool(model["skills"])) == model["summary"]
             for key in ("skills", "operations", "gsm8k"):
-                assert rounded(found[key]) == rounded(model[key])
+                assert rounded(found[key], ".9f") == rounded(model[key], ".9f")
         assert "cut off" in page(stored)
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from conftest import rounded
 
 from numeval_nb import FORMS, System
 from numeval_nb.core import inputs_of
@@ -156,16 +157,12 @@ def test_a_count_has_no_interval_and_a_row_shows_its_seeds():
     assert "1 seed unless a cell says otherwise" in seeds.render()
 
 
-def rounded(figures):
-    return json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.6g}"))
-
-
 def test_the_figures_that_ship_are_those_of_the_records():
     reading = reading_of(Store())
     shipped, reading.memo.kept = reading.memo.kept, {}
     read_everything(reading)
     assert reading.memo.used.keys() == shipped.keys(), "run `make figures`"
-    assert rounded(reading.memo.used) == rounded(shipped)
+    assert rounded(reading.memo.used, ".6g") == rounded(shipped, ".6g")
 
 
 def test_reproduce_keeps_the_figures_of_its_tables(trained, monkeypatch):

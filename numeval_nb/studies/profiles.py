@@ -80,6 +80,7 @@ class Profile(BaseModel, frozen=True, extra="allow"):
     experts: dict[str, ExpertEntry]
     system: _SystemEntry
     repeat: tuple[str, ...] = ()  # patterns of evaluations that get three seeds
+    more_seeds: dict[str, PositiveInt] = {}  # patterns of those that need more, and how many
     converge: tuple[str, ...] = ()  # patterns of baselines that are also trained twice as long
 
     @model_validator(mode="before")
@@ -158,7 +159,7 @@ class Profile(BaseModel, frozen=True, extra="allow"):
             for key, section in self.sections.items():
                 given[key] = section.with_encoder(lambda model: _renamed(model, encoder))
         if "seeds" in given:
-            given.setdefault("repeat", ())
+            given = {"repeat": (), "more_seeds": {}} | given
         return validated(Profile, self.model_dump() | given, "options")
 
     def with_models(self, change: ModelChange) -> "Profile":
@@ -176,8 +177,11 @@ class Profile(BaseModel, frozen=True, extra="allow"):
 
     def seeds_for(self, evaluation: str) -> list[int]:
         "The seeds that the evaluation of that name is run with."
+        name = evaluation.partition("~")[0]
+        counts = [*((pattern, 3) for pattern in self.repeat), *self.more_seeds.items()]
+        wanted = max((n for pattern, n in counts if fnmatchcase(name, pattern)), default=1)
         seeds = list(dict.fromkeys(self.seeds))
-        while len(seeds) < 3 and _matches(evaluation.partition("~")[0], self.repeat):
+        while len(seeds) < wanted:
             seeds.append(max(seeds) + 1)
         return seeds
 

@@ -37,6 +37,7 @@ class _Reader(BaseModel, frozen=True, extra="forbid"):
     recipe: _Values = {}
     pretraining: tuple[_Stage, ...] = ()
     folds: _Folds = ()  # in place of the section's
+    rows: PositiveInt | None = None  # the most to train on; of generated sums, how many to make
     numeric: bool = False  # train on just the questions whose answer has a numeral
 
 
@@ -118,7 +119,8 @@ class EdigitSection(Section, frozen=True):
             (shifted, stage.recipe, [planner.data(x, "train", n) for x, n in stage.data.items()])
             for stage in reader.pretraining
         ]
-        questions = planner.data(dataset, "train").model_copy(update={"numeric": reader.numeric})
+        questions = planner.data(dataset, "train", reader.rows)
+        questions = questions.model_copy(update={"numeric": reader.numeric})
         stages.append((config, reader.recipe, [questions]))
         shared = {} if kind == "controlled" else self.recipe
         parent = None

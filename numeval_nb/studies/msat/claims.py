@@ -33,7 +33,21 @@ def _gain(
 
 def _learnt_the_task(way: str) -> Gate:
     score = _TABLES["msat-forgetting"].cell("Encoder", way, "held-out MsAT")
-    return Gate("matched", f"the score on MsAT with {way} tuned", (score,), 90)
+    return Gate("matched", f"the score on MsAT after tuning {way}", (score,), 90)
+
+
+def _forgets_more(way: str, name: str) -> Claim:
+    return Claim(
+        f"Adapters forget less than tuning {way}",
+        _TABLES["msat-forgetting"],
+        [("Encoder", f"{way} minus adapters", "DROP passages")],
+        0.1,
+        gates=[_learnt_the_task("adapters only"), _learnt_the_task(way)],
+        family="forgetting",
+        limit="Forgetting depends on the learning rates, and the adapters were tried at one.",
+        name=name,
+        sides=[f"after tuning {way}", "with adapters"],
+    )
 
 
 MSAT_CLAIMS = [
@@ -78,14 +92,6 @@ MSAT_CLAIMS = [
         )
         for kind in BACKBONES
     ),
-    Claim(
-        "Adapters forget less than tuning all weights",
-        _TABLES["msat-forgetting"],
-        [("Encoder", "all weights minus adapters", "DROP passages")],
-        0.1,
-        gates=[_learnt_the_task("adapters only"), _learnt_the_task("all weights")],
-        limit="Forgetting depends on the two learning rates, and this is one pair of them.",
-        name="forgetting",
-        sides=["with all weights tuned", "with adapters"],
-    ),
+    _forgets_more("all weights", "forgetting"),
+    _forgets_more("all weights at a fifth of the rate", "forgetting-gently"),
 ]

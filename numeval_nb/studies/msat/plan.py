@@ -199,8 +199,12 @@ class MsatPlan:
                 predictor=MaskedWordsRef(encoder=entry.model.pinned()), data=self.data(*passages)
             )
         changes = {"tune": "adapters"} if mode == "adapters" else {"tune": "all", "bottleneck": 0}
+        recipe = entry.recipe
+        if mode == "gently":
+            usual = Recipe.model_validate(self.section.recipe | recipe)
+            recipe = recipe | {"encoder_rate": (usual.encoder_rate or usual.rate) / 5}
         training = self._training(
-            entry.model, entry.config.model_copy(update=changes), entry.recipe, self._items("train")
+            entry.model, entry.config.model_copy(update=changes), recipe, self._items("train")
         )
         expert = ExpertRef.after(training)
         if measure == "held-out":

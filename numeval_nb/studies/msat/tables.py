@@ -15,7 +15,12 @@ BACKBONES = {"writer": "RoBERTaGen", "reasoner": "DeductReasoner"}
 _SYSTEMS = {entry: BACKBONES[kind] for entry, kind in KINDS.items()}
 _DATASETS = {"mawps": "MAWPS", "asdiv-a": "ASDiv-A", "svamp": "SVAMP", "svamp-hard": "SVAMP-hard"}
 _STAGES = {0: "without MsAT", 100: "with MsAT"}
-_WAYS = {"before": "before pre-training", "adapters": "adapters only", "full": "all weights"}
+_WAYS = {
+    "before": "before pre-training",
+    "adapters": "adapters only",
+    "full": "all weights",
+    "gently": "all weights at a fifth of the rate",
+}
 
 
 def _cell(kind: str, stage: int | str, dataset: str, setting: str, suffix: str = "") -> Cell:
@@ -61,12 +66,12 @@ _BESIDE = (
 _SOURCES = "Published figures come from indexes of the paper, as we did not have its tables."
 _FORGETTING = [
     *(_forgetting(setting, way) for way, setting in _WAYS.items()),
-    _forgetting("all weights minus adapters", "full", "adapters"),
+    *(_forgetting(f"{_WAYS[way]} minus adapters", way, "adapters") for way in ("full", "gently")),
     *(
         Cell(
             "Encoder", _WAYS[way], "held-out MsAT", "accuracy", (f"msat/forgetting/{way}/held-out",)
         )
-        for way in ("adapters", "full")
+        for way in ("adapters", "full", "gently")
     ),
 ]
 _ARMS: dict[int | str, str] = {0: "no pre-training", "copying": "copying", 100: "MsAT"}

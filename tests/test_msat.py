@@ -197,7 +197,20 @@ def test_forgetting_is_measured_on_the_same_masks(cells):
     assert loss["all weights minus adapters"] == pytest.approx(
         loss["all weights"] - loss["adapters only"]
     )
-    assert len({loss[way] for way in ("before pre-training", "adapters only", "all weights")}) == 3
+    ways = "adapters only", "all weights", "all weights at a fifth of the rate"
+    assert len({loss[way] for way in ("before pre-training", *ways)}) == 4
+
+
+@pytest.mark.parametrize("profile, rates", [("laptop", (1.5e-4, 3e-5)), ("paper", (None, 6e-6))])
+def test_the_gentle_arm_differs_only_in_the_encoders_rate(profile, rates, tmp_path):
+    planner = Planner(load_profile(profile), tmp_path, strict=False)
+    full, gentle = (
+        planner.evaluation(f"msat/forgetting/{way}/held-out").trainings[0]
+        for way in ("full", "gently")
+    )
+    assert (full.recipe.encoder_rate, gentle.recipe.encoder_rate) == pytest.approx(rates)
+    assert gentle.recipe.model_copy(update={"encoder_rate": rates[0]}) == full.recipe
+    assert gentle.model_copy(update={"recipe": full.recipe}) == full
 
 
 def test_folds_are_runs_of_one_cell(benchmarks, encoder, tmp_path, numeval):

@@ -113,7 +113,7 @@ def test_after_one_fetch_everything_runs_with_the_network_off(
         .replace('name = "us/', f'revision = "{COMMIT}", name = "us/')
     )
     (tmp_path / "hub.toml").write_text(pinned)
-    assert unplugged("mamet-2", "msat-forgetting") == [False] * 7
+    assert unplugged("mamet-2", "msat-forgetting") == [False] * 10
     (adapter,) = tmp_path.glob("runs/*/weights/*/adapter_config.json")
     assert json.loads(adapter.read_text())["base_model_name_or_path"] == "us/causal"
 

@@ -180,9 +180,10 @@ def test_the_readme_repeats_the_records(root):
     assert f"{min(sums.values()):.1f} to {max(sums.values()):.1f} in the other four" in readme
     (doubled,) = (c for c in reading.table("edigit-checks") if "twice" in c.setting and c.runs)
     assert f"the original form by {doubled.value:+.1f} points" in readme
-    copying, msat, gain, *_ = (c for c in reading.table("msat-control") if c.runs)
+    _, copying, msat, gain, *_ = reading.table("msat-control")
     assert f"{msat.value:.1f} on SVAMP after MsAT and {copying.value:.1f} after" in readme
-    assert f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}) over three seeds" in readme
+    assert f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}) over ten seeds" in readme
+    assert gain.seeds == 10
     (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")
     assert f"{level.value:.1f} ({level.low:.1f} to {level.high:.1f}) on SVAMP" in readme
     for way in ("digits", "pointers with rank, after MsAT"):

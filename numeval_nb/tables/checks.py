@@ -78,11 +78,16 @@ def room(trial: Trial) -> Iterator[str]:
     "The margin fits twice between the baseline and the ceiling, or the floor for a loss."
     margin = trial.claim.margin
     is_loss = trial.claim.kind == "loss"
-    for cell in (cell for cell in trial.cells if cell.metric != "loss"):  # nats have no ceiling
+    sides = trial.claim.sides
+    for n, cell in enumerate(trial.cells, 1):
+        if cell.metric == "loss":  # nats have no ceiling
+            continue
         baseline = trial.result(cell.side(0 if is_loss else 1)).value or 0
         if (baseline if is_loss else 100 - baseline) < 2 * margin:
+            which = f" {sides[0 if is_loss else n]}" if sides[2:] else ""  # of several rivals
             change = f"{margin:g}-point {'loss' if is_loss else 'gain'}"
-            yield f"the baseline scores {baseline:.1f}, too near the limit to show a {change}"
+            score = f"{baseline:.1f}{which}"
+            yield f"the baseline scores {score}, too near the limit to show a {change}"
     yield from _missed_gates(trial, "room")
 
 # %% ../../nbs/tables/checks.ipynb #109c41f0

@@ -100,6 +100,14 @@ def test_the_best_beats_every_rival(other, verdict, tmp_path):
     assert verdict_of(reading, best) == (verdict, [])
 
 
+def test_a_rival_with_no_room_is_named(tmp_path):
+    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, other=[99] * 3)
+    keys = [*CLAIM.keys, ("", "other", "items")]
+    best = replace(CLAIM, keys=keys, sides=["for the new", "for the old", "for the other"])
+    (found,) = judge("paper", [best], reading)
+    assert not found.checks["room"] and "for the other, too near the limit" in found.reason
+
+
 def test_a_family_is_corrected_together(tmp_path):
     reading = simulate(tmp_path, new=[62, 64, 66], old=[59, 60, 61])
     assert verdict_of(reading) == ("holds", [])

@@ -36,12 +36,15 @@ def _learnt_the_task(way: str) -> Gate:
     return Gate("matched", f"the score on MsAT after tuning {way}", (score,), 90)
 
 
-def _forgets_more(way: str, name: str) -> Claim:
+def _forgets_more(way: str, rate: str, name: str) -> Claim:
+    table = _TABLES["msat-forgetting"]
+    baseline = f"the reasoner with all weights tuned at the {rate} rate"
     return Claim(
-        f"Adapters forget less than tuning {way}",
-        _TABLES["msat-forgetting"],
+        f"Adapters forget less than tuning all weights at the {rate} of two rates",
+        table,
         [("Encoder", f"{way} minus adapters", "DROP passages")],
         0.1,
+        [Arm(baseline, table.cell("Encoder", way, "held-out MsAT"), baseline=True)],
         gates=[_learnt_the_task("adapters only"), _learnt_the_task(way)],
         family="forgetting",
         limit="Forgetting depends on the learning rates, and the adapters were tried at one.",
@@ -92,6 +95,6 @@ MSAT_CLAIMS = [
         )
         for kind in BACKBONES
     ),
-    _forgets_more("all weights", "forgetting"),
-    _forgets_more("all weights at a fifth of the rate", "forgetting-gently"),
+    _forgets_more("all weights", "higher", "forgetting"),
+    _forgets_more("all weights at a fifth of the rate", "lower", "forgetting-gently"),
 ]

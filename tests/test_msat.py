@@ -276,4 +276,5 @@ def test_verdicts_name_their_evidence(trained, numeval):
         for v in json.loads(numeval("verdicts", "--runs", trained / "runs", "--json")[1])
     }
     assert found["MsAT helps the program writer"]["verdict"] == "not tested"
-    assert "generated data" in found["Adapters forget less than tuning all weights"]["evidence"]
+    forgetting = found["Adapters forget less than tuning all weights at the higher of two rates"]
+    assert "generated data" in forgetting["evidence"] and not forgetting["checks"]["converged"]

@@ -130,9 +130,9 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
 
 NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
-    "msat/(full-size|control)/0/.*",
+    "msat/full-size/0/.*",
+    "msat/forgetting/.*~.*",
     "edigit/(naqanet|numnet|genbert|scale-free)/.*",
-    "edigit/controlled/(?!original/).*~.*",
     ".* by spacy",
 ]
 

@@ -16,6 +16,7 @@ from .drop.examples import read_flattened, read_official
 from .drop.folds import FOLDS, read_fold
 from .drop.numeric_data import numeric_data, sums, sums_as_in_drop
 from .drop.textual_data import textual_data
+from .drop.training_set import read_apart
 from .generated import generate
 from .numeval import reading as read
 from .numeval.comparing import comparisons
@@ -266,6 +267,22 @@ _DROP = {
         "stand-in",
         every_split("drop-dev"),
         read_flattened,
+    ),
+    "drop-whole": Source(
+        "drop",
+        "official DROP",
+        "official",
+        every_split("drop-official-dev", "drop-official-train"),
+        read_apart,
+        serves=("drop-whole",),
+    ),
+    "drop-part": Source(
+        "drop",
+        "DROP (a fifth of its training set, and all of dev)",
+        "stand-in",
+        every_split("drop-dev", *(f"drop-part-{n}" for n in range(5))),
+        read_apart,
+        serves=("drop-whole",),
     ),
     **{f"drop-fold-{fold}": _drop_fold(fold) for fold in range(FOLDS)},
     **_variant(

@@ -13,6 +13,7 @@ from pydantic import BaseModel, PositiveInt
 from ..core import Example, NumevalError, look_up
 from .downloads import FILES
 from .drop.examples import perturbed
+from .drop.redrawing import View, redrawn
 from .own import OwnFile, checksum_of
 from .sources import SOURCES, Source
 from .tasks import TASKS, Task
@@ -36,6 +37,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     selector: str = "rules"
     changed_by: str | None = None  # keep just the questions whose answer this operation changes
     numeric: bool = False  # keep just those whose answer has a numeral
+    redrawn: View | None = None  # make `rows` arithmetic questions with new numbers, in this view
 
     @classmethod
     def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
@@ -53,6 +55,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         title = Path(self.file.path).name if self.file else self._source.title
         if self.shortest and self.rows:
             title += ", the shortest rows"
+        if self.redrawn:
+            title += ", arithmetic with redrawn numbers"
         if self.numeric:
             title += ", answers with a numeral"
         if self.changed_by:
@@ -75,10 +79,10 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def made_to_order(self) -> bool:
-        "Whether just `rows` examples are generated, from no file."
+        "Whether just `rows` examples are generated, at some cost."
         if self.file or not self.rows:
             return False
-        return bool(self.difficulty or self._source.generate)
+        return bool(self.difficulty or self.redrawn or self._source.generate)
 
     def _before_sampling(self, folder: Path) -> list[Example]:
         if self.file:
@@ -89,7 +93,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         source = self._source
         if source.generate_at and self.difficulty and self.rows:
             return source.generate_at(self.split, self.rows, self.difficulty)
-        if source.generate and self.rows:
+        if source.generate and self.rows and not self.redrawn:
             return source.generate(self.split, self.rows)
         paths = [FILES[name].verified(folder) for name in source.files[self.split]]
         return source.read(self.split, paths)
@@ -97,7 +101,9 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     def load(self, folder: Path, selector: Selector = RULES) -> list[Example]:
         "The examples, read from verified files under `folder`, with the `selector` it names."
         examples = self._before_sampling(folder)
-        if self.rows is not None:
+        if self.redrawn and self.rows:
+            examples = redrawn(examples, self.redrawn, self.rows)
+        elif self.rows is not None:
             examples = random.Random(0).sample(examples, len(examples))
             if self.shortest:
                 examples.sort(key=lambda example: sum(map(len, example.inputs.values())))

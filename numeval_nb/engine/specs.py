@@ -114,7 +114,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     encoder_rate: PositiveFloat | None = None  # for pre-trained weights; by default `rate`
     decay: Annotated[float, Field(ge=0)] = 0.0  # weight decay, of matrices only
     zero_at: PositiveInt | None = None  # where a linear schedule ends; by default the last step
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon", "all-muon"] = "adamw"  # `muon` spares pre-trained weights
 
     def doubled(self) -> "Recipe":
         "This recipe with twice the steps, and its schedule stretched to match."

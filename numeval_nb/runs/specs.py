@@ -35,6 +35,9 @@ _VERSIONS = {
     "readers": 2,
     "inference": 1,
     "untrained": 1,  # the first weights of a model with no pre-training
+    "chat": 1,  # how a prompt is put into a model's chat template
+    "perturbation": 1,
+    "redrawing": 1,
 }
 
 
@@ -63,10 +66,16 @@ class _Spec(BaseModel, frozen=True, extra="forbid"):
         return hashlib.sha256(json.dumps(_identity(self), sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _of_data(*data: DataSpec) -> list[str]:
+    perturbed = ["perturbation" for part in data if part.operation or part.changed_by]
+    return [*perturbed, *("redrawing" for part in data if part.redrawn)]
+
+
 def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
     if isinstance(config, ExpertConfig):
         rationales = ["rationales"] if config.rationale else []
-        return "forms", "prompts", *of_prompts, *rationales
+        chat = ["chat"] if config.prompt == "chat" else []
+        return "forms", "prompts", *of_prompts, *rationales, *chat
     if isinstance(config, ReaderConfig):
         return "forms", "readers"
     if isinstance(config, InferenceConfig):
@@ -85,7 +94,7 @@ class TrainingSpec(_Spec, frozen=True):
 
     def components(self) -> tuple[str, ...]:
         drawn = ["untrained"] if self.model.name == UNTRAINED else []
-        return *_components(self.config), "training", *drawn
+        return *_components(self.config), "training", *drawn, *_of_data(*self.data)
 
     @property
     def lineage(self) -> "list[TrainingSpec]":
@@ -178,7 +187,7 @@ class FolderRef(_Spec, frozen=True):
     checksum: str
 
     def components(self) -> tuple[str, ...]:
-        return "forms", "prompts", "answers", "routing"
+        return "forms", "prompts", "chat", "answers", "routing"
 
 
 class BaselineRef(_Spec, frozen=True):
@@ -198,6 +207,9 @@ class EvaluationSpec(_Spec, frozen=True):
     data: DataSpec
     # Set only to tell a run from the same one in another precision.
     precision: str | None = None
+
+    def components(self) -> tuple[str, ...]:
+        return tuple(_of_data(self.data))
 
     @property
     def experts(self) -> tuple[ExpertRef, ...]:

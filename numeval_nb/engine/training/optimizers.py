@@ -55,11 +55,14 @@ def optimizers(
     old = set(pretrained)
     groups: dict[tuple[float, float], list[Tensor]] = {}
     matrices = []
+    spared = old
+    if recipe.optimizer == "all-muon":
+        spared = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
     for weight in model.parameters():
         if not weight.requires_grad:
             continue
         large_matrix = weight.ndim == 2 and min(weight.shape) >= 64
-        if recipe.optimizer == "muon" and large_matrix and weight not in old:
+        if recipe.optimizer != "adamw" and large_matrix and weight not in spared:
             matrices.append(weight)
             continue
         learning_rate = recipe.rate

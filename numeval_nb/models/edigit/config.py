@@ -28,6 +28,9 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
     shift: bool = False  # GenBERT's random shift of positions, for pre-training
     # Whether GenBERT tells question from passage by segment ids. Its authors' code does not.
     segments: bool = False
+    # With `numbers`, GenBERT writes nothing else, and other words' embeddings are not trained.
+    writes: Literal["text", "numbers"] = "text"
+    operands: bool = False  # GenBERT also learns to mark the operands of a training equation
     pointers: bool = False  # NumNet+ reads ranks in place of quantities, and is scale-free
     # NumNet+ trains neither so many of its encoder's lowest layers nor the embeddings under them.
     frozen: PositiveInt | None = None
@@ -39,6 +42,8 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
     def _suits_the_kind(self) -> Self:
         if self.kind != "genbert" and self.form != "original":
             raise ValueError("only genbert takes a surface form")
+        if self.kind != "genbert" and (self.operands or self.writes != "text"):
+            raise ValueError("only genbert writes its answers and marks operands")
         if self.kind != "numnet+" and self.pointers:
             raise ValueError("only numnet+ reads pointers")
         if self.kind != "numnet+" and self.frozen:

@@ -7,11 +7,12 @@ __all__ = ['Speller', 'Genbert']
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #741fa5e1
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,13 +22,14 @@ from ...core import NumevalError
 from ...engine.encoders.base import EncoderBase
 from ...engine.markers import add_form_tokens
 from ...engine.padding import pad, send
+from .alphabet import AlphabetEmbeddings
 from .config import UNTRAINED, ReaderConfig
 from .heads import Spans
 from .joined import Joined
 from .layers import LOG_ZERO, Pool, head, with_vectors
 from .network import Found, Network, Scores
 from .pages import Layout, Page, Token, numbers_in, pieces
-from .supervision import Matches, find_spans
+from .supervision import Matches, Terms, find_spans
 from ...numerals.forms import decode, encode
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #b469b5b2
@@ -65,6 +67,10 @@ class Speller:
             elif not tokens or token.end > tokens[-1].end:
                 tokens.append(token)
         return tokens
+
+    def alphabet(self) -> set[int]:
+        "The tokens that numbers are spelt with."
+        return {id for digit in "0123456789" for id in self._spelt(f"-{digit * 15}.{digit * 6}")}
 
     def text(self, ids: Sequence[int]) -> str:
         "What `ids` say, with numbers in ordinary digits."
@@ -126,28 +132,34 @@ class _Decoder:
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #52620dcc
 _LONGEST = 64
-_Logits = Callable[[Tensor], Tensor]  # from the decoder's states to a score for each token
+
+
+class _Output(NamedTuple):
+    logits: Callable[[Tensor], Tensor]  # from the decoder's states to a score for each of `ids`
+    ids: Tensor  # the tokens that can be written, in rising order
 
 
 def _likelihood(
-    decoder: _Decoder, logits: _Logits, first: int, answers: Sequence[Sequence[int]]
+    decoder: _Decoder, output: _Output, first: int, answers: Sequence[Sequence[int]]
 ) -> Tensor:
     "The log-probability of writing each of `answers` after the token `first`."
     targets, real = pad(answers, "cpu")
     places = real.flatten().nonzero()[:, 0]  # a GPU would have to stop and say how many there are
     targets, real, places = (send(x, decoder.mask.device) for x in (targets, real, places))
     states = decoder.extend(F.pad(targets, (1, -1), value=first)).flatten(0, 1)
-    scores = logits(states.index_select(0, places))
-    losses = F.cross_entropy(scores, targets.take(places), reduction="none")
+    scores = output.logits(states.index_select(0, places))
+    rows = torch.searchsorted(output.ids, targets.take(places))
+    losses = F.cross_entropy(scores, rows, reduction="none")
     totals = losses.new_zeros(real.numel()).index_copy(0, places, losses).view_as(real).sum(1)
-    return torch.where(real[:, 0], -totals, LOG_ZERO)
+    return -totals
 
 
-def _greedy(decoder: _Decoder, logits: _Logits, first: int, last: int) -> list[list[int]]:
+def _greedy(decoder: _Decoder, output: _Output, first: int, last: int) -> list[list[int]]:
     "What each row writes between the tokens `first` and `last`."
     ids = torch.full((len(decoder.mask), 1), first, device=decoder.mask.device)
     while ids.shape[1] <= _LONGEST and not (ids == last).any(1).all():
-        ids = torch.cat([ids, logits(decoder.extend(ids[:, -1:])).argmax(-1)], 1)
+        likeliest = output.logits(decoder.extend(ids[:, -1:])).argmax(-1)
+        ids = torch.cat([ids, output.ids[likeliest]], 1)
     rows = ids[:, 1:].tolist()
     return [row[: row.index(last)] if last in row else row for row in rows]
 
@@ -156,12 +168,14 @@ def _greedy(decoder: _Decoder, logits: _Logits, first: int, last: int) -> list[l
 class _Scores(Scores):
     source: Tensor
     mask: Tensor
+    passage_at: Tensor
 
 
 class Genbert(Network):
     "GenBERT on `base`, which must have BERT's word pieces."
 
     kinds = ("passage", "question", "written")
+    ids: Tensor
 
     def __init__(self, base: EncoderBase, config: ReaderConfig) -> None:
         super().__init__()
@@ -179,26 +193,34 @@ class Genbert(Network):
         self.speller = Speller(base.tokenizer, tokenizer, config.form)
         self.first, self.last = tokenizer.convert_tokens_to_ids(["@", "\\"])
         self.layout = Layout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
+        self.writable: Collection[int] = range(self.encoder.get_input_embeddings().num_embeddings)
         if base.spec.name == UNTRAINED:
             # As means of their pieces, the markers 1000 and 10000 would start all but equal.
             markers = self.encoder.get_input_embeddings().weight[len(base.tokenizer) :]
             nn.init.normal_(markers, std=base.config.initializer_range)
-        else:
+        if config.writes == "numbers":
+            self.writable = {*self.speller.alphabet(), self.last}
+            words = self.encoder.get_input_embeddings()
+            self.encoder.set_input_embeddings(AlphabetEmbeddings(words, self.writable))
+        self.register_buffer("ids", torch.tensor(sorted(self.writable)), persistent=False)
+        if base.spec.name != UNTRAINED:
             self.pretrained = list(self.encoder.parameters())
         self.read = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
         self.write = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
-        self.bias = nn.Parameter(torch.zeros(self.encoder.get_input_embeddings().num_embeddings))
+        self.bias = nn.Parameter(torch.zeros(len(self.writable)))
         self.pools = nn.ModuleList(Pool(width) for _ in range(2))
         self.in_passage = nn.Linear(width, 2)
         self.in_question = head(2 * width, width, 2)
         self.side = nn.Linear(2 * width, 2)
         self.way = nn.Linear(width, 2)
+        self.signs = nn.Linear(width, 3) if config.operands else None
 
     def matches(self, page: Page, answer: Sequence[str]) -> Matches:
         "Where a single span stands, and how the answer is written."
         ordered = sorted(answer, key=page.passage.text.find)
         ids = [token.id for token in self.speller.tokens("; ".join(ordered))]
-        written = [*ids, self.last] if len(ids) < _LONGEST else []
+        can_write = len(ids) < _LONGEST and all(id in self.writable for id in ids)
+        written = [*ids, self.last] if can_write else []
         if len(answer) != 1:
             return Matches(written=written)
         passage = find_spans(page.passage, answer)
@@ -229,26 +251,63 @@ class Genbert(Network):
             Spans(in_question[..., 0], in_question[..., 1], batch.question_mask),
             source=self.read(states),
             mask=batch.mask,
+            passage_at=batch.passage_at,
         )
 
     def _logits(self, states: Tensor) -> Tensor:
         embeddings = self.encoder.get_input_embeddings().weight
         return F.linear(self.write(states), embeddings, self.bias).float()
 
-    def _other_likelihoods(self, scores: Scores, matches: Sequence[Matches]) -> list[Tensor]:
+    def _decoder(self, scores: Scores, rows: list[int]) -> tuple[_Decoder, _Output]:
         assert isinstance(scores, _Scores)
-        decoder = _Decoder(self.encoder, scores.source, scores.mask)
-        return [_likelihood(decoder, self._logits, self.first, [m.written for m in matches])]
+        chosen = send(torch.tensor(rows), self.ids.device)
+        source, mask = (x.index_select(0, chosen) for x in (scores.source, scores.mask))
+        return _Decoder(self.encoder, source, mask), _Output(self._logits, self.ids)
+
+    def _other_likelihoods(self, scores: Scores, matches: Sequence[Matches]) -> list[Tensor]:
+        likelihoods = torch.full((len(matches),), LOG_ZERO, device=self.ids.device)
+        if answers := {row: m.written for row, m in enumerate(matches) if m.written}:
+            rows = list(answers)
+            written = _likelihood(*self._decoder(scores, rows), self.first, [*answers.values()])
+            chosen = send(torch.tensor(rows), written.device)
+            likelihoods = likelihoods.index_copy(0, chosen, written)
+        return [likelihoods]
+
+    def _marking_targets(self, page: Page, operands: Terms) -> Iterator[tuple[int, int, float]]:
+        "The position, class and weight of each token of a number. Each number weighs as much."
+        signs = {position: sign for sign, position in operands}
+        tokens = page.passage.tokens
+        lengths = Counter(token.start for token in tokens)
+        starts = {token.start for token in tokens if page.passage.text[token.start].isdigit()}
+        for n, token in enumerate(tokens):
+            if token.start in starts:
+                yield n, 1 + signs.get(n, 0), 1 / lengths[token.start]
+
+    def _loss(self, scores: Scores, pages: Sequence[Page], matches: Sequence[Matches]) -> Tensor:
+        assert isinstance(scores, _Scores)
+        loss = super()._loss(scores, pages, matches)
+        targets = [
+            (row, *target)
+            for row, (page, match) in enumerate(zip(pages, matches, strict=True))
+            if match.operands
+            for target in self._marking_targets(page, match.operands)
+        ]
+        if self.signs is None or not targets:
+            return loss
+        columns = zip(*targets, strict=True)
+        rows, positions, classes, weights = (send(torch.tensor(x), loss.device) for x in columns)
+        logits = self.signs(scores.source).float()[rows, scores.passage_at[rows, positions]]
+        return loss + (F.cross_entropy(logits, classes, reduction="none") * weights).sum() / len(
+            pages
+        )
 
     def _other_answers(
         self, scores: Scores, pages: Sequence[Page], kinds: dict[int, str]
     ) -> dict[int, Found]:
-        assert isinstance(scores, _Scores)
         rows = list(kinds)
         if not rows:
             return {}
-        decoder = _Decoder(self.encoder, scores.source[rows], scores.mask[rows])
-        answers = _greedy(decoder, self._logits, self.first, self.last)
+        answers = _greedy(*self._decoder(scores, rows), self.first, self.last)
         return {
             row: Found("written", self.speller.text(ids).split(" ; "))
             for row, ids in zip(rows, answers, strict=True)

@@ -99,7 +99,9 @@ class Network(nn.Module):
 
     def loss(self, pages: Sequence[Page], matches: Sequence[Matches]) -> Tensor:
         "The mean negative log-likelihood of all the `matches` of each page."
-        scores: Scores = self(pages)
+        return self._loss(self(pages), pages, matches)
+
+    def _loss(self, scores: Scores, pages: Sequence[Page], matches: Sequence[Matches]) -> Tensor:
         spans = [
             scores.passage.likelihood([m.passage for m in matches]),
             scores.question.likelihood([m.question for m in matches]),

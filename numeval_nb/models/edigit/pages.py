@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...core import Inputs
-from .cropping import crop
+from ...data.drop.cropping import crop
 from ...numerals.find import Numeral, find_numerals
 from ...numerals.pointers import Pointed, point
 from ...numerals.select import RULES

@@ -6,6 +6,7 @@ __all__ = ['Reader', 'Readers']
 # %% ../../../nbs/models/edigit/readers.ipynb #d8f77385
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -24,7 +25,7 @@ from .network import Network
 from .numnet_plus import NumnetPlus
 from .pages import Page
 from .qanet import Qanet
-from .supervision import Matches
+from .supervision import Matches, operands_in
 
 # %% ../../../nbs/models/edigit/readers.ipynb #0541abaa
 _FILE = "reader.safetensors"
@@ -85,6 +86,16 @@ class Reader:
         return [done[n] for n in range(len(ids))]
 
 # %% ../../../nbs/models/edigit/readers.ipynb #3fe0ca39
+def _of_like_length(batch: Sequence[_Item]) -> list[list[_Item]]:
+    "`batch` in pieces, so that a bare sum is not padded to the length of a passage."
+    pieces: list[list[_Item]] = []
+    for item in sorted(batch, key=lambda item: len(item[0])):
+        if not pieces or len(item[0]) > 2 * len(pieces[-1][0][0]) + 16:
+            pieces.append([])
+        pieces[-1].append(item)
+    return pieces
+
+
 class Readers(EncoderMethod[ReaderConfig]):
     "The `Method` for all four."
 
@@ -110,6 +121,8 @@ class Readers(EncoderMethod[ReaderConfig]):
             page = reader.page(example.inputs)
             answer = example.answers[0] if example.answers else [example.gold]
             if matches := network.matches(page, answer):
+                if config.operands and example.equation:
+                    matches = replace(matches, operands=operands_in(page.passage, example.equation))
                 items.append((page, matches))
         if not items:
             raise NumevalError(f"{config.title} can give none of the training answers")
@@ -121,6 +134,7 @@ class Readers(EncoderMethod[ReaderConfig]):
             save=lambda folder: write_weights(network, folder / _FILE),
             pretrained=network.pretrained,
             length=lambda item: len(item[0]),
+            pieces=_of_like_length if lm.runtime.device == "cpu" else lambda batch: [batch],
             counts={tag: tags[tag] for tag in ("cropped", "truncated")},
         )
 

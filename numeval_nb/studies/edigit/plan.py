@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from ...core import look_up, validated
 from ...data.drop.folds import FOLDS
+from ...data.drop.redrawing import View
 from ...data.sources import task_of
+from ...data.specs import DataSpec
 from ...engine.specs import ModelSpec, Recipe
 from ...models.edigit.config import UNTRAINED, ReaderConfig
 from ...runs.specs import EvaluationSpec, ExpertRef, TrainingSpec
@@ -23,11 +25,13 @@ if TYPE_CHECKING:
 
 # %% ../../../nbs/studies/edigit/plan.ipynb #e404c550
 _Values = dict[str, Any]
+_Redrawn = dict[View, PositiveInt]  # how many arithmetic questions to draw, in each view
 _Folds = tuple[Annotated[int, Field(ge=0, lt=FOLDS)], ...]
 
 
 class _Stage(BaseModel, frozen=True, extra="forbid"):
-    data: dict[str, PositiveInt]  # the rows of each data set
+    data: dict[str, PositiveInt] = {}  # the rows of each data set
+    redrawn: _Redrawn = {}
     recipe: _Values = {}
 
 
@@ -39,6 +43,7 @@ class _Reader(BaseModel, frozen=True, extra="forbid"):
     folds: _Folds = ()  # in place of the section's
     rows: PositiveInt | None = None  # the most to train on; of generated sums, how many to make
     numeric: bool = False  # train on just the questions whose answer has a numeral
+    redrawn: _Redrawn = {}  # mixed in with those
 
 
 class EdigitSection(Section, frozen=True):
@@ -115,13 +120,20 @@ class EdigitSection(Section, frozen=True):
         assert reader is not None
         config = ReaderConfig.model_validate(settings | reader.config | {"form": form})
         shifted = config.model_copy(update={"shift": True, "words": None, "blank": False})
-        stages = [
-            (shifted, stage.recipe, [planner.data(x, "train", n) for x, n in stage.data.items()])
-            for stage in reader.pretraining
-        ]
+
+        def drawn(views: _Redrawn) -> list[DataSpec]:
+            return [
+                planner.data(dataset, "train", rows).model_copy(update={"redrawn": view})
+                for view, rows in views.items()
+            ]
+
+        stages = []
+        for stage in reader.pretraining:
+            data = [planner.data(name, "train", rows) for name, rows in stage.data.items()]
+            stages.append((shifted, stage.recipe, data + drawn(stage.redrawn)))
         questions = planner.data(dataset, "train", reader.rows)
         questions = questions.model_copy(update={"numeric": reader.numeric})
-        stages.append((config, reader.recipe, [questions]))
+        stages.append((config, reader.recipe, [questions, *drawn(reader.redrawn)]))
         shared = {} if kind == "controlled" else self.recipe
         parent = None
         for config, recipe, data in stages:
@@ -137,7 +149,7 @@ class EdigitSection(Section, frozen=True):
 
     def evaluation(self, name: str, planner: "Planner", split: str) -> EvaluationSpec:
         _, kind, form, scored_on = name.split("/")
-        drop = f"drop-fold-{planner.fold}" if self._folds(kind) else "drop"
+        drop = f"drop-fold-{planner.fold}" if self._folds(kind) else "drop-whole"
         expert = self.trained(kind, form, planner, self.sums if kind == "controlled" else drop)
         changes = {"changed_by": LARGER, "selector": self.selector} if kind == "judged" else {}
         if "(" in scored_on:

@@ -21,12 +21,13 @@ _SAID = {  # of one claim, and of several
     "holds": ("holds", "hold"),
     "does not hold": ("does not", "do not"),
     "inconclusive at this scale": ("is inconclusive", "are inconclusive"),
-    "not tested": ("is not tested", "are not tested"),
+    "could not decide": ("was run but could not be decided", "were run but could not be decided"),
+    "not run": ("is not run", "are not run"),
 }
 
 
 def _tally(reading: Reading) -> str:
-    counts = Counter[str](found.verdict for found in verdicts([], reading))
+    counts = Counter[str](found.shown for found in verdicts([], reading))
     *others, last = (f"{counts[v]} {said[counts[v] != 1]}" for v, said in _SAID.items())
     return f"Of {counts.total()} claims, {', '.join(others)} and {last}."
 

@@ -30,7 +30,7 @@ def verdict_list(study: Study, reading: Reading, page: str = "") -> Card:
     parts = [
         Part(
             f"{claim.text} (central)" if claim.central else claim.text,
-            verdict=found.verdict.removesuffix(" at this scale"),
+            verdict=found.shown.removesuffix(" at this scale"),
             link=link_to(claim, page),
         )
         for claim, found in judged(study, reading)
@@ -41,8 +41,8 @@ def verdict_list(study: Study, reading: Reading, page: str = "") -> Card:
 _NEEDS = {
     "learnt": "models that have learnt the task",
     "room": "a test with room for the effect",
-    "converged": "a baseline that is shown to have converged",
-    "matched": "models that reach the stated level before they are compared",
+    "converged": "a difference that is shown to survive longer training",
+    "matched": "models that meet the claim's conditions before they are compared",
     "seeds": "three seeds of each trained model",
     "sensitive": "a narrower interval",
     "significant": "a narrower interval",
@@ -61,7 +61,7 @@ def outcome(claim: Claim, found: Verdict, reading: Reading, link: str = "") -> l
     why = found.reason or grounds(claim, found.verdict == "holds", results)
     if any(result.command for result in results):
         why = "The experiment has not been run."
-    verdict = Part("Verdict:", why, found.verdict, link)
+    verdict = Part("Verdict:", why, found.shown, link)
     if found.model is None:
         return [verdict]
     return [Part("What came out:", finding(trial)), verdict]

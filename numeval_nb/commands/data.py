@@ -115,6 +115,9 @@ def _fetch(
 @data_app.command("import")
 def _import(
     sources: Annotated[list[Path], Argument(help="Files, folders, or zip or tar archives.")],
+    name: Annotated[
+        str | None, Option("--as", help="Which file of `data list` this is, if its name differs.")
+    ] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -122,7 +125,8 @@ def _import(
     from numeval_nb.data.downloads import data_folder
     from numeval_nb.data.importing import import_files
 
-    paths = [str(path) for source in sources for path in import_files(source, data_folder(data))]
+    folder = data_folder(data)
+    paths = [str(path) for source in sources for path in import_files(source, folder, name=name)]
     show(as_json, paths, "\n".join(paths))
 
 # %% ../../nbs/commands/data.ipynb #fb4a2c7b

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..core import NumevalError
+from ..core import NumevalError, look_up
 from .downloads import FILES, DataFile
 from .official import check_counts, count_items
 
@@ -74,7 +74,9 @@ def _recognised(
     return found
 
 # %% ../../nbs/data/importing.ipynb #917493a6
-def _drafts(source: Path, scratch: Path, known: Sequence[DataFile]) -> dict[DataFile, Path]:
+def _drafts(
+    source: Path, scratch: Path, known: Sequence[DataFile], meant: DataFile | None
+) -> dict[DataFile, Path]:
     "The benchmark files in `source`, each copied into `scratch`."
     drafts: dict[DataFile, Path] = {}
     with ExitStack() as stack:
@@ -86,6 +88,8 @@ def _drafts(source: Path, scratch: Path, known: Sequence[DataFile]) -> dict[Data
                 )
             alone = name == source.name
             named = [file for file in known if _stem(file.path) == _stem(name)]
+            if meant:
+                named = [meant]
             if not (named or alone):
                 continue
             draft = scratch / str(number)
@@ -99,12 +103,18 @@ def _drafts(source: Path, scratch: Path, known: Sequence[DataFile]) -> dict[Data
     return drafts
 
 # %% ../../nbs/data/importing.ipynb #d09b9919
-def import_files(source: Path, folder: Path, known: Mapping[str, DataFile] = FILES) -> list[Path]:
+def import_files(
+    source: Path,
+    folder: Path,
+    known: Mapping[str, DataFile] = FILES,
+    name: str | None = None,  # the entry of `known` that `source` is, whatever it is called
+) -> list[Path]:
     "Copy the benchmark files in `source` into the data `folder`: all, or on any fault none."
+    meant = look_up("file", name, known) if name else None
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".import", ".", folder) as scratch:
         try:
-            drafts = _drafts(source, Path(scratch), list(known.values()))
+            drafts = _drafts(source, Path(scratch), list(known.values()), meant)
         except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error) as error:
             cause = str(error).splitlines()[0]
             raise NumevalError(f"{source}: damaged archive ({cause})") from error

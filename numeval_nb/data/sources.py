@@ -12,7 +12,7 @@ from typing import Literal
 
 from ..core import Example, NumevalError, look_up
 from .downloads import FILES
-from .drop.examples import read_flattened, read_official
+from .drop.examples import read_flattened, read_official, read_questions
 from .drop.folds import FOLDS, read_fold
 from .drop.numeric_data import numeric_data, sums, sums_as_in_drop
 from .drop.textual_data import textual_data
@@ -186,6 +186,14 @@ _NUMEVAL = {
     "qqa": Source(
         "qqa", "official QQA", "official", file_per_split("qqa"), partial(read.official, QQA)
     ),
+    "qqa-both": Source(
+        "qqa",
+        "official QQA, with the options in both orders",
+        "official",
+        {"test": ["qqa-test"]},
+        lambda split, paths: read.in_both_orders(read.official(QQA, split, paths)),
+        serves=("qqa-both",),
+    ),
 }
 
 # %% ../../nbs/data/sources.ipynb #309b6c8a
@@ -283,6 +291,14 @@ _DROP = {
         every_split("drop-dev", *(f"drop-part-{n}" for n in range(5))),
         read_apart,
         serves=("drop-whole",),
+    ),
+    "drop-authors": Source(
+        "drop",
+        "the E-digit authors' FACTOR(100) file",
+        "official",
+        {"test": ["drop-authors"]},
+        lambda _, paths: read_questions(paths[0], "drop/authors"),
+        serves=("drop-authors",),
     ),
     **{f"drop-fold-{fold}": _drop_fold(fold) for fold in range(FOLDS)},
     **_variant(

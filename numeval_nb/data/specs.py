@@ -84,6 +84,10 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
             return False
         return bool(self.difficulty or self.redrawn or self._source.generate)
 
+    def is_in(self, folder: Path) -> bool:
+        "Whether `folder` has all the benchmark files that these examples need."
+        return bool(self.file) or self._source.present(self.split, folder)
+
     def _before_sampling(self, folder: Path) -> list[Example]:
         if self.file:
             examples = self.file.examples()

@@ -23,7 +23,14 @@ from ..models.system import System
 from ..models.system_folder import Member, read_system, shared_kind
 from ..numerals.entities import load_selector
 from .environment import environment
-from .marking import mark, summarise, summarise_losses, text_of
+from numeval_nb.runs.marking import (
+    are_lines_of,
+    mark,
+    marked_again,
+    summarise,
+    summarise_losses,
+    text_of,
+)
 from .parts import in_parts
 from numeval_nb.runs.specs import (
     BaselineRef,
@@ -187,12 +194,31 @@ class Runner:
         return System(lm, members), lm
 
     def evaluate(self, spec: EvaluationSpec) -> Record:
-        "The evaluation's record, made now if the store lacks it."
+        "The evaluation's record, made now if the store lacks it, and else marked again."
         with self.store.working_on(spec.id) as work:
             if not self.store.has(spec.id):
                 self.store.publish(work, *self._evaluate(spec, work / "parts"))
+            else:
+                self._mark_again(spec)
             shutil.rmtree(self.store.folder / spec.id / "parts", ignore_errors=True)
         return self.store.record(spec.id)
+
+    def _mark_again(self, spec: EvaluationSpec) -> None:
+        "Bring a finished evaluation's marks up to date with its task's scorer."
+        if isinstance(spec.predictor, MaskedWordsRef) or not spec.data.is_in(self.folder):
+            return
+        scorer = spec.data.to_task().scorer
+        examples, old = self.examples(spec.data), self.store.predictions(spec.id)
+        if not are_lines_of(scorer, examples, old):
+            raise NumevalError(
+                f"{self.store.folder / spec.id}: it was scored on other examples than "
+                f"{spec.data.title} now has; move it away and run this again"
+            )
+        new = [marked_again(scorer, *pair) for pair in zip(examples, old, strict=True)]
+        if new != old:
+            record = self.store.record(spec.id)
+            metrics = record.metrics | summarise(scorer, new)
+            self.store.replace_marks(record.model_copy(update={"metrics": metrics}), new)
 
     def _best(self, spec: EvaluationSpec, ref: BestRef) -> tuple[Record, list[Scored]]:
         "Each checkpoint's score is a run of its own, and this record repeats the chosen one's."
@@ -225,7 +251,7 @@ class Runner:
         seen = {
             text_of(example)
             for data in training_data(spec)
-            if data.source == spec.data.source and not data.difficulty
+            if data.source == spec.data.source and not (data.difficulty or data.redrawn)
             for example in self.examples(data)
         }
 

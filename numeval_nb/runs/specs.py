@@ -66,6 +66,10 @@ class _Spec(BaseModel, frozen=True, extra="forbid"):
         return hashlib.sha256(json.dumps(_identity(self), sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _source(data: DataSpec) -> str:
+    return f"redrawn {data.redrawn}" if data.redrawn else data.source
+
+
 def _of_data(*data: DataSpec) -> list[str]:
     perturbed = ["perturbation" for part in data if part.operation or part.changed_by]
     return [*perturbed, *("redrawing" for part in data if part.redrawn)]
@@ -112,7 +116,7 @@ class TrainingSpec(_Spec, frozen=True):
         if isinstance(config, InferenceConfig):
             return "the comparer"
         if isinstance(config, ReaderConfig):
-            return f"{config.title} on {' and '.join(data.source for data in self.data)}"
+            return f"{config.title} on {' and '.join(dict.fromkeys(map(_source, self.data)))}"
         after = f", after {self.parent.training.config.task}" if self.parent else ""
         taught = f"{config.task} on {config.reframe or config.form} input"
         if not isinstance(config, ExpertConfig):

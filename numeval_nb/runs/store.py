@@ -105,6 +105,13 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 # %% ../../nbs/runs/store.ipynb #fe2d48f1
+def _write(folder: Path, record: Record, predictions: Sequence[Scored]) -> None:
+    write_whole(folder / "run.json", record.model_dump_json(indent=1).encode() + b"\n")
+    if record.kind == "evaluation":  # last, so that new marks are never left beside old metrics
+        lines = "".join(line.model_dump_json(exclude_defaults=True) + "\n" for line in predictions)
+        write_whole(folder / "predictions.jsonl.gz", gzip.compress(lines.encode(), mtime=0))
+
+
 class Store:
     "A folder of runs. With no folder, the reference records that ship with the library."
 
@@ -162,13 +169,12 @@ class Store:
             )
         for draft in work.glob(".*"):  # left by a process that was killed as it wrote
             draft.unlink()
-        if record.kind == "evaluation":
-            lines = "".join(
-                line.model_dump_json(exclude_defaults=True) + "\n" for line in predictions
-            )
-            write_whole(work / "predictions.jsonl.gz", gzip.compress(lines.encode(), mtime=0))
-        write_whole(work / "run.json", record.model_dump_json(indent=1).encode() + b"\n")
+        _write(work, record, predictions)
         work.rename(final)
+
+    def replace_marks(self, record: Record, predictions: Sequence[Scored]) -> None:
+        "Put the same predictions with new marks in place of a finished evaluation's."
+        _write(self.folder / record.id, record, predictions)
 
     def _labels(self, id: str) -> list[Label]:
         path = self.folder / id / "labels.json"

@@ -13,7 +13,14 @@ from ..data.choosing import choose_data
 from ..data.sources import SOURCES, task_of
 from ..data.specs import DataSpec
 from ..engine.specs import Recipe
-from ..runs.specs import BaselineRef, EvaluationSpec, ExpertRef, SystemRef, TrainingSpec
+from numeval_nb.runs.specs import (
+    BaselineRef,
+    EvaluationSpec,
+    ExpertRef,
+    MaskedWordsRef,
+    SystemRef,
+    TrainingSpec,
+)
 from .profiles import ExpertEntry, ExpertName, Profile
 from .registry import study_of
 
@@ -35,7 +42,7 @@ class Planner:
         return choose_data(task, split, self.folder, self.profile.allow, rows, self.strict)
 
     def _expert(self, entry: ExpertEntry, data: Sequence[DataSpec], epoch: int = 0) -> ExpertRef:
-        model = self.profile.model.pinned()
+        model = (entry.model or self.profile.model).pinned()
         if entry.recipe is None:
             return ExpertRef(model=model, config=entry.config)
         training = TrainingSpec(
@@ -80,6 +87,9 @@ class Planner:
         if doubled:
             training = training.model_copy(update={"recipe": training.recipe.doubled()})
         expert = ExpertRef.after(training).model_copy(update={"config": spec.experts[0].config})
+        if isinstance(spec.predictor, MaskedWordsRef):
+            masked = spec.predictor.model_copy(update={"expert": expert})
+            return EvaluationSpec(predictor=masked, data=spec.data)
         return EvaluationSpec(predictor=expert, data=spec.data)
 
     def _of_expert(self, name: ExpertName, split: str) -> EvaluationSpec:

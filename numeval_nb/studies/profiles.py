@@ -29,6 +29,7 @@ class ExpertEntry(BaseModel, frozen=True, extra="forbid"):
     "An expert of a profile. `recipe` changes the profile's own; without one it is not trained."
 
     config: ExpertConfig
+    model: ModelSpec | None = None  # in place of the profile's
     recipe: dict[str, Any] | None = None
     data: tuple[str, ...] = ()  # the data sets that it trains on; by default its task
     rows: PositiveInt | None = None  # the most to train on from each, in place of the profile's
@@ -81,7 +82,7 @@ class Profile(BaseModel, frozen=True, extra="allow"):
     system: _SystemEntry
     repeat: tuple[str, ...] = ()  # patterns of evaluations that get three seeds
     more_seeds: dict[str, PositiveInt] = {}  # patterns of those that need more, and how many
-    converge: tuple[str, ...] = ()  # patterns of baselines that are also trained twice as long
+    converge: tuple[str, ...] = ()  # patterns of those that are also trained twice as long
 
     @model_validator(mode="before")
     @classmethod
@@ -106,6 +107,8 @@ class Profile(BaseModel, frozen=True, extra="allow"):
                 raise NumevalError(
                     f"rows.{split}: splits are {', '.join(SPLITS)}; tasks {', '.join(TASKS)}"
                 )
+        if any(entry.model for name, entry in self.experts.items() if name in self.system.experts):
+            raise NumevalError("the system's experts share the profile's model")
         tasks = [look_up("expert", name, self.expert_tasks) for name in self.system.experts]
         if len(set(tasks)) < len(tasks):
             raise NumevalError("the system has two experts for one task")
@@ -155,6 +158,8 @@ class Profile(BaseModel, frozen=True, extra="allow"):
         given = {key: value for key, value in values.items() if value is not None}
         if isinstance(given.get("model"), str):
             given["model"] = _renamed(self.model, given["model"])
+            own = {"model": None}
+            given["experts"] = {n: e.model_copy(update=own) for n, e in self.experts.items()}
         if encoder := given.pop("encoder", None):
             for key, section in self.sections.items():
                 given[key] = section.with_encoder(lambda model: _renamed(model, encoder))
@@ -166,7 +171,11 @@ class Profile(BaseModel, frozen=True, extra="allow"):
         "This profile with `change` applied to each of its models."
         model = change(self.model)
         sections = {key: section.with_models(change) for key, section in self.sections.items()}
-        return self.model_copy(update={"model": model, **sections})
+        experts = {
+            name: entry.model_copy(update={"model": entry.model and change(entry.model)})
+            for name, entry in self.experts.items()
+        }
+        return self.model_copy(update={"model": model, "experts": experts, **sections})
 
     @property
     def models(self) -> list[ModelSpec]:

@@ -41,8 +41,9 @@ def plan(
     needs = (need for cell in cells for need in cell.given(profile.has).needs)
     names = list(dict.fromkeys(needs))
     first = Planner(profile, runner.folder, strict=strict)
-    if profile.allow != "generated" and not SOURCES["comments"].present("test", runner.folder):
-        names = [name for name in names if "qp-comments" not in name]  # few have a licence for them
+    for source in SOURCES["comments"], SOURCES["drop-authors"]:  # few have these files
+        if profile.allow != "generated" and not source.present("test", runner.folder):
+            names = [name for name in names if source.datasets[0] not in name]
     if not find_spec("en_core_web_sm"):  # a second selector is worth no download of its own
         names = [name for name in names if not name.endswith(" by spacy")]
     families = {name: first.evaluation(name).id for name in names}
@@ -123,6 +124,8 @@ def reproduce(
 
     store.folder.mkdir(parents=True, exist_ok=True)
     reused = [step for step in steps if store.has(step.spec.id)]
+    for spec in {step.spec.id: step.spec for step in reused}.values():
+        runner.evaluate(spec)  # which marks it again
     label(reused)
     failed = []
     done = Counter[type]()

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import get_args
 
 from ..core import short_name
 from .catalogue import verdicts
@@ -18,7 +17,7 @@ from .reproduce import Work
 from ..tables.cells import Cell, Table
 from ..tables.results import Reading, Result
 from ..tables.terms import label_of
-from ..tables.verdicts import Outcome, Verdict
+from ..tables.verdicts import SHOWN, Verdict
 
 # %% ../../nbs/studies/summary.ipynb #fd26e074
 _QUOTED = 4
@@ -53,8 +52,8 @@ def _headline(table: Table, reading: Reading) -> list[str]:
 _FAILURES = {
     "learnt": "a model did not learn its task well enough",
     "room": "the baseline leaves no room for the effect",
-    "converged": "the baseline is not shown to have converged",
-    "matched": "the models were not equally able to begin with",
+    "converged": "the difference is not shown to survive longer training",
+    "matched": "the models do not meet the claim's conditions",
     "seeds": "there are too few seeds",
     "sensitive": "the test could miss the effect",
     "significant": "the difference is not significant",
@@ -62,16 +61,14 @@ _FAILURES = {
 
 
 def _why(verdict: Verdict) -> str:
-    if verdict.model is None:
-        return "the runs are not done"
     return next(_FAILURES[check] for check, passed in verdict.checks.items() if not passed)
 
 
 def _tally(found: Sequence[Verdict]) -> list[str]:
     lines = [f"Verdicts on {len(found)} claims:"]
-    for kind in get_args(Outcome):
-        alike = [verdict for verdict in found if verdict.verdict == kind]
-        reasons = Counter(_why(verdict) for verdict in alike if not all(verdict.checks.values()))
+    for kind in SHOWN:
+        alike = [verdict for verdict in found if verdict.shown == kind]
+        reasons = Counter(_why(v) for v in alike if v.run and not all(v.checks.values()))
         if alike:
             lines.append(f"{len(alike):4}  {kind}")
         lines += [f"{count:8}  because {reason}" for reason, count in reasons.most_common()]

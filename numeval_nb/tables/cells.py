@@ -23,7 +23,7 @@ class Cell:
     without: str | None = None  # leave out the items with this tag
     paired: bool = False  # the first evaluation minus the second, item by item
     among: bool = False  # the last evaluation is not scored: it says which items count
-    why: str | None = None  # why we have not run it, if the reason is not the budget
+    why: str | None = None  # what blocks it, if more time would not measure it
     design: str | None = None  # the row's name without the paper's model, if `system` holds one
     matched: tuple[str, ...] = ()  # in place of `needs`, where a costly mode has fewer rows
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..runs.store import Record
 from .cells import Cell
-from .claims import Claim
+from .claims import Arm, Claim
 from .results import Reading, Result
 
 # %% ../../nbs/tables/checks.ipynb #3131e110
@@ -29,6 +30,12 @@ class Trial:
         "A summary of each evaluation that the differences compare."
         return [side for cell in self.cells for side in self.reading.sides(cell)]
 
+    def trainings(self) -> list[list[Record]]:
+        "The trainings behind each of those runs, from the first stage to the last."
+        store = self.reading.store
+        ids = [id for side in self.sides() for id in self.reading.runs[side["name"]]]
+        return [list(map(store.record, store.record(id).parents)) for id in ids]
+
 # %% ../../nbs/tables/checks.ipynb #f0f56fee
 def _missed_gates(trial: Trial, check: str) -> Iterator[str]:
     for gate in (gate for gate in trial.claim.gates if gate.check == check):
@@ -46,9 +53,25 @@ def _missed_gates(trial: Trial, check: str) -> Iterator[str]:
             yield f"{gate.what} is {listed}, where the test needs {needed}"
 
 
+def _unequal_training(trial: Trial) -> Iterator[str]:
+    seen = [sum(run.examples for run in trainings) for trainings in trial.trainings()]
+    if max(seen) > 1.01 * min(seen):
+        yield f"the models were trained on {min(seen):,} to {max(seen):,} examples"
+
+
+def _runs_that_suggested_it(trial: Trial) -> Iterator[str]:
+    finished = [run.finished for trainings in trial.trainings() for run in trainings]
+    if trial.reading.store.is_reference and any(time < trial.claim.formed for time in finished):
+        yield "we formed this claim after seeing such runs, so it needs new ones"
+
+
 def matched(trial: Trial) -> Iterator[str]:
-    "The arms are equally able before they are compared."
-    return _missed_gates(trial, "matched")
+    "The arms are equally able before they are compared, and are the ones that the claim names."
+    yield from _missed_gates(trial, "matched")
+    if trial.claim.equal_training:
+        yield from _unequal_training(trial)
+    if trial.claim.formed:
+        yield from _runs_that_suggested_it(trial)
 
 # %% ../../nbs/tables/checks.ipynb #7e87f510
 _LEAD = 10  # points over a trivial baseline
@@ -79,6 +102,8 @@ def room(trial: Trial) -> Iterator[str]:
     margin = trial.claim.margin
     is_loss = trial.claim.kind == "loss"
     sides = trial.claim.sides
+    if any((trial.result(cell).high or 0) < 0 for cell in trial.cells):
+        return
     for n, cell in enumerate(trial.cells, 1):
         if cell.metric == "loss":  # nats have no ceiling
             continue
@@ -91,21 +116,39 @@ def room(trial: Trial) -> Iterator[str]:
     yield from _missed_gates(trial, "room")
 
 # %% ../../nbs/tables/checks.ipynb #109c41f0
-_SETTLED = 2  # points that twice the steps may move a baseline
+_SETTLED = 2  # points
+
+
+def _not_doubled(trial: Trial, arm: Arm) -> Iterator[str]:
+    tried = trial.result(arm.doubling).seeds or 0
+    seeds = trial.result(arm.score).seeds or 0
+    if not tried:
+        yield f"{arm.name} was not retrained for twice as long, to show that the difference lasts"
+    elif tried < seeds:
+        yield f"twice the steps were tried with only {tried} of the {seeds} seeds of {arm.name}"
+
+
+def _before_and_after(trial: Trial, arm: Arm) -> list[float]:
+    return [trial.result(arm.doubling.side(side)).value or 0 for side in (1, 0)]
 
 
 def converged(trial: Trial) -> Iterator[str]:
-    "Twice the steps hardly move a baseline on development data."
-    for arm in (arm for arm in trial.claim.arms if arm.baseline):
-        doubling = trial.result(arm.doubling)
-        moved, tried = doubling.value, doubling.seeds or 0
-        seeds = trial.result(arm.score).seeds or 0
-        if moved is None:
-            yield f"{arm.name} was not retrained for twice as long, to show that it had converged"
-        elif abs(moved) >= _SETTLED:
-            yield f"twice the steps move {arm.name} by {moved:+.1f} points on development data"
-        elif tried < seeds:
-            yield f"twice the steps were tried with only {tried} of the {seeds} seeds of {arm.name}"
+    "Twice the steps, in both arms, hardly move their difference on development data."
+    arms = trial.claim.doubled
+    if missing := [reason for arm in arms for reason in _not_doubled(trial, arm)]:
+        yield from missing
+        return
+    treated = [_before_and_after(trial, arm) for arm in arms if not arm.baseline]
+    for arm in (arm for arm in arms if arm.baseline):
+        own = _before_and_after(trial, arm)
+        least = trial.claim.margin if arm.score.metric == "loss" else _SETTLED
+        for other in treated or [[own[0]] * 2]:  # a zero-shot model does not move
+            before, after = (a - b for a, b in zip(other, own, strict=True))
+            if abs(after - before) >= max(least, abs(before) / 3):
+                yield (
+                    f"twice the steps take the difference from {arm.name} on development data "
+                    f"from {before:+z.1f} to {after:+z.1f}"
+                )
 
 # %% ../../nbs/tables/checks.ipynb #d18a420d
 PRECONDITIONS = {"learnt": learnt, "room": room, "converged": converged, "matched": matched}

@@ -80,6 +80,8 @@ class Claim:
     majority: tuple[str, str, str] | None = None  # the cell to use if zero-shot is the lower
     family: str = ""  # claims that share one are corrected together
     central: bool = False
+    equal_training: bool = False  # it compares at one budget, and says nothing of longer ones
+    formed: str = ""  # the date on which we took it from our own records, which cannot then test it
     limit: str = ""  # what this test cannot show, whichever model is run
     name: str = ""  # what its chapter and the links to its story call it
     sides: Sequence[str] = ()  # words for the first evaluation, then for each cell's second
@@ -88,6 +90,11 @@ class Claim:
     def cells(self) -> list[Cell]:
         "The differences that test it."
         return [self.table.cell(*key) for key in self.keys]
+
+    @property
+    def doubled(self) -> Sequence[Arm]:
+        "The arms that are also trained twice as long: all, if it compares two trainings."
+        return self.arms if any(arm.baseline for arm in self.arms) else ()
 
 
 def _check_label(cell: Cell) -> str:
@@ -100,7 +107,7 @@ def check_table(paper: str, claims: Sequence[Claim]) -> Table:
     cells: list[Cell] = []
     for claim in claims:
         for arm in claim.arms:
-            cells += arm.leads + ([arm.doubling] if arm.baseline else [])
+            cells += arm.leads + ([arm.doubling] if arm in claim.doubled else [])
         for gate in claim.gates:
             cells += [replace(cell, system=gate.what) for cell in gate.cells]
     title = "Checks behind the verdicts"

@@ -89,5 +89,5 @@ def notes_on(cells: Sequence[Result]) -> list[str]:
     for cell in cells:
         if cell.value is None:
             how = f" To run it: {cell.command}" if cell.command else ""
-            notes.append(f"Not run: {cell.reason}.{how}")
+            notes.append(f"{'Blocked' if cell.blocked else 'Not run'}: {cell.reason}.{how}")
     return list(dict.fromkeys(notes))

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from ..core import look_up
 from ..files.sheets import FORMATS, Sheet
 from .cells import Cell, Layout, Table
-from .grids import BLANK, NOT_RUN, Figure, Grid, GridSheet, Row, flat_rows
+from .grids import BLANK, BLOCKED, NOT_RUN, Figure, Grid, GridSheet, Row, flat_rows
 from .notes import model_names, notes_on, whose
 from .results import Reading, Result
 from .terms import definitions, label_of, measure_of
@@ -137,7 +137,7 @@ def _without(facts: _Facts, said: Iterable[str]) -> _Facts:
 # %% ../../nbs/tables/rendering.ipynb #96adb89e
 def _measured(result: Result, remarks: Sequence[str] = ()) -> Figure:
     if result.value is None:
-        return NOT_RUN
+        return BLOCKED if result.blocked else NOT_RUN
     remarks = list(remarks)
     if result.p is not None:
         remarks.insert(0, f"p = {result.p:.3f}" if result.p >= 0.001 else "p < 0.001")

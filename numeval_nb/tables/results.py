@@ -57,6 +57,7 @@ class Result:
     p: float | None = None  # of a paired difference, uncorrected
     spread: float | None = None  # the best seed's score minus the worst's
     training_rows: int | None = None  # of one language-model expert, in all its stages
+    blocked: bool | None = None  # True if `reason` is one that more time would not remove
 
 # %% ../../nbs/tables/results.ipynb #6625e609
 def _same_rows(records: Sequence[Record]) -> bool:
@@ -127,7 +128,7 @@ class Reading:
         if self.profile in profiles and self.profile not in able:
             reason = f"the {self.profile} profile's budget does not cover it"
         command = f"numeval reproduce {table.name} --profile {profile}"
-        return replace(blank, reason=cell.why or reason, command=command)
+        return replace(blank, reason=cell.why or reason, command=command, blocked=bool(cell.why))
 
     def result(self, table: Table, cell: Cell) -> Result:
         "What is known of one cell."

@@ -80,8 +80,10 @@ def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> Non
         tokens=0,
         metrics={},
     )
-    with store.working_on(record.id) as work:
-        store.publish(work, record, lines)
+    trained = record.model_copy(update={"id": training.id, "kind": "training", "parents": []})
+    for run in trained, record:
+        with store.working_on(run.id) as work:
+            store.publish(work, run, lines)
     store.label(record.id, "quick", name, name)
 
 # %% ../../nbs/tables/simulation.ipynb #31b56ad9
@@ -93,8 +95,7 @@ def simulate(
 ) -> Reading:
     "Write runs with these `accuracies` into `folder`, and read them."
     usual: dict[str, Sequence[float | None]] = {
-        "old~dev": [60] * 3,
-        "old~doubled": [60] * 3,
+        **{f"{arm}~{end}": [60] * 3 for arm in ("old", "new") for end in ("dev", "doubled")},
         "majority:x": [None],
     }
     store = Store(folder)

@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['OFFICIAL_COLUMNS', 'official', 'equate', 'equate_remainder', 'stress_alone', 'unseen_premises', 'awpnli',
-           'rebuilt_headlines']
+           'in_both_orders', 'rebuilt_headlines']
 
 # %% ../../../nbs/data/numeval/reading.ipynb #ae9b9528
 import random
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...core import Example
 from ..reading import read_examples, read_split
-from ..tasks import QNLI, QP, Task, magnitude
+from ..tasks import QNLI, QP, QQA, Task, magnitude
 from ...files.text import read_text
 from ...numerals.find import find_numerals, rewrite
 from ...numerals.forms import MASK
@@ -73,6 +73,18 @@ def awpnli(split: str, paths: Sequence[Path]) -> list[Example]:
         if len(train) + len(group) <= 190:
             train += group
     return train if split == "train" else _without(examples, train)
+
+# %% ../../../nbs/data/numeval/reading.ipynb #d64b447d
+def in_both_orders(examples: Sequence[Example]) -> list[Example]:
+    "Each QQA example, and then each with its options swapped. The two share a group."
+
+    def swapped(example: Example) -> Example:
+        question, first, second = (example.inputs[name] for name in QQA.fields)
+        (gold,) = set(QQA.labels) - {example.gold}
+        inputs = dict(zip(QQA.fields, (question, second, first), strict=True))
+        return Example(f"{example.id}/swapped", example.group, inputs, gold)
+
+    return [*examples, *map(swapped, examples)]
 
 # %% ../../../nbs/data/numeval/reading.ipynb #93b300fa
 def rebuilt_headlines(task: Task, split: str, paths: Sequence[Path]) -> list[Example]:

@@ -4,21 +4,24 @@
 __all__ = ['EDIGIT_CLAIMS']
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #b4557168
+from dataclasses import replace
+
 from numeval_nb.studies.edigit.tables import (
     BLANK,
-    CONTROLLED_GAINS,
     EDIGIT_DIFFERENCES,
+    FORM_GAINS,
     FORMS,
     JUDGED,
     LARGER,
+    LOSS_BY_KIND,
     NAMES,
     NO_COMMAS,
 )
 from ...tables.cells import Cell
-from ...tables.claims import Arm, Claim, Gate
+from ...tables.claims import Arm, Claim
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #9e2a2714
-_RIVALS = {form: name for form, name in FORMS.items() if form != "e-digit"}
+_RIVALS = [form for form in FORMS if form != "e-digit"]
 _AFTER = {
     LARGER: "with them multiplied by 100",
     NO_COMMAS: "with them multiplied by 100 and no comma added",
@@ -29,85 +32,62 @@ def _reader(kind: str, form: str = "original") -> Arm:
     needs = f"edigit/{kind}/{form}/drop", f"edigit/{kind}/{form}/{LARGER}"
     score = Cell("", "unperturbed", "answers that change", "em", needs, only="changed", among=True)
     name = NAMES[kind] if form == "original" else f"{NAMES[kind]} in {FORMS[form]} form"
-    return Arm(name, score, (BLANK,))
+    return Arm(name, score, (BLANK, "majority:drop-whole"))
 
 
 def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
-    arm = _reader(kind)
-    gate = Gate("learnt", f"{arm.name}'s exact match before perturbation", (arm.score,), 50)
     return Claim(
         text,
         JUDGED if kind == "judged" else EDIGIT_DIFFERENCES,
         [(NAMES[kind], "original minus perturbed", f"answers that {operation} changes")],
         10,
-        [arm],
+        [_reader(kind)],
         kind="loss",
-        gates=[gate],
         family="readers",
-        central=(kind, operation) == ("judged", LARGER),
-        limit="The poster's test files are not public, so this does not check its own figure.",
+        central=kind == "genbert",
+        limit="We could not fetch the authors' test files, so this does not check their figure.",
         name=name,
         sides=["with the numbers as given", _AFTER[operation]],
     )
 
 
-def _sums(form: str, digits: int) -> Cell:
-    needs = (f"edigit/controlled/{form}/sums-{digits}",)
-    return Cell("", FORMS[form], f"sums of {digits} digits", "em", needs)
-
-
-def _on_drop(form: str) -> Cell:
-    return Cell("", FORMS[form], "DROP", "em", (f"edigit/genbert/{form}/drop",))
+def _beats(rivals: list[str], text: str, name: str) -> Claim:
+    forms = ["e-digit", *rivals]
+    return Claim(
+        f"{text} under FACTOR(100), at equal training",
+        FORM_GAINS,
+        [("GenBERT", "E-digit minus another form", FORMS[form]) for form in rivals],
+        5,
+        [_reader("genbert", form) for form in forms],
+        equal_training=True,
+        central=rivals == ["original"],
+        limit="A form that learns more slowly might do better with longer training.",
+        name=name,
+        sides=[f"in the {FORMS[form]} form" for form in forms],
+    )
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #911a9a7b
-_RIVAL_KEYS = [("GenBERT", "E-digit minus another form", name) for name in _RIVALS.values()]
-_FORM_SIDES = [f"in the {name} form" for name in ("E-digit", *_RIVALS.values())]
-
 EDIGIT_CLAIMS = [
+    _loses("genbert", LARGER, "GenBERT loses heavily under FACTOR(100)", "genbert"),
+    _beats(["original"], "E-digit beats GenBERT's original form", "e-digit"),
+    _beats(_RIVALS, "E-digit is GenBERT's best form", "best-form"),
     _loses("judged", LARGER, "NumNet+ loses heavily under FACTOR(100)", "numnet-plus"),
-    Claim(
-        "E-digit is the best form for sums of numbers a hundred times as large",
-        CONTROLLED_GAINS,
-        _RIVAL_KEYS,
-        5,
-        [
-            *(Arm(f"the {FORMS[f]} form", _sums(f, 3), ("majority:sums-3",)) for f in FORMS),
-            *(Arm(f"the {FORMS[f]} form", _sums(f, 5), baseline=True) for f in _RIVALS),
-        ],
-        gates=[
-            *(
-                Gate("matched", f"the {name} form's score in range", (_sums(form, 3),), 95)
-                for form, name in FORMS.items()
-            ),
-            Gate(
-                "room",
-                "the forms' score at a hundredfold",
-                tuple(_sums(form, 5) for form in FORMS),
-                20,
-                90,
-            ),
-        ],
-        central=True,
-        limit="These are generated sums, with nothing to read. They are not DROP.",
-        name="sums",
-        sides=_FORM_SIDES,
-    ),
     _loses("judged", NO_COMMAS, "NumNet+ loses heavily even with no new commas", "no-commas"),
+    replace(
+        _loses(
+            "numnet+",
+            LARGER,
+            "NumNet+ loses heavily on superlatives (our question)",
+            "superlatives",
+        ),
+        table=LOSS_BY_KIND,
+        keys=[("NumNet+", "original minus perturbed", "superlative")],
+        family="",
+        formed="2027-01-02",
+        limit="These are a few hundred questions, nearly all on American football.",
+    ),
     *(
         _loses(kind, LARGER, f"{NAMES[kind]} loses heavily under FACTOR(100)", kind)
-        for kind in ("naqanet", "numnet", "genbert")
-    ),
-    Claim(
-        "E-digit is GenBERT's best form under FACTOR(100)",
-        EDIGIT_DIFFERENCES,
-        _RIVAL_KEYS,
-        5,
-        [
-            *(_reader("genbert", form) for form in FORMS),
-            *(Arm(f"GenBERT in {FORMS[f]} form", _on_drop(f), baseline=True) for f in _RIVALS),
-        ],
-        limit="A form can only help a reader that has learnt to write numbers.",
-        name="best-form",
-        sides=_FORM_SIDES,
+        for kind in ("naqanet", "numnet")
     ),
 ]

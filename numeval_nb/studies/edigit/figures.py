@@ -2,12 +2,13 @@
 
 # %% auto #0
 __all__ = ['edigit_record', 'tally_sheet', 'agreement_sheet', 'review_sheet', 'pieces_figure', 'distribution_figure',
-           'scale_figure', 'changed_figure', 'kinds_sheet']
+           'training_figure', 'changed_figure', 'kinds_sheet', 'sensitivity_sheet']
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #fedc0016
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from ...core import short_name
@@ -15,9 +16,10 @@ from ...diagnosis.views.tokenizers import probe_figure
 from ...files.reading import read_json
 from ...files.sheets import Sheet
 from ...models.edigit.config import READERS
-from ...runs.store import Store
+from ...numerals.find import sole_value
+from ...runs.store import Scored, Store
 from ...scoring.metrics import wilson
-from .tables import FORMS, LARGER, NO_COMMAS, SCALES
+from .tables import FORMS, LARGER, NO_COMMAS
 from numeval_nb.tables.pictures import (
     BLUE,
     GREY,
@@ -26,6 +28,7 @@ from numeval_nb.tables.pictures import (
     Picture,
     diamond,
     dot,
+    legend,
     measured,
     model_name,
     name_rows,
@@ -132,36 +135,36 @@ def distribution_figure(reading: Reading) -> Picture | None:
     return Picture(figure, caption, alt)
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #06ae4ebc
-_MARKS = [
-    (GREY, "o", ":"),
-    ("#38761d", "^", "-."),
-    ("#741b47", "v", "--"),
-    (ORANGE, "s", "--"),
-    (BLUE, "D", "-"),
-]
+_LINES = [(GREY, ":"), ("#38761d", "-."), ("#741b47", "--"), (ORANGE, "--"), (BLUE, "-")]
+_WINDOW = 50  # steps
 
 
-def scale_figure(reading: Reading) -> Picture | None:
-    "The controlled test: accuracy against scale, for each form."
-    cells = measured(reading.table("edigit-controlled"))
-    if not cells:
+def training_figure(reading: Reading) -> Picture | None:
+    "The training loss of each form's first seed, through all its stages."
+    runs = {form: reading.runs.get(f"edigit/genbert/{form}/drop") for form in FORMS}
+    if not any(runs.values()):
         return None
-    figure, (axes,) = panels(3.6, title="Sums of larger numbers, by surface form")
-    scores = []
-    for n, (form, (colour, marker, dash)) in enumerate(zip(FORMS.values(), _MARKS, strict=True)):
-        points = [cell for cell in cells if cell.setting == form]
-        if not points:
+    figure, (axes,) = panels(3.2, title="GenBERT's training, by surface form")
+    ends = []
+    for (form, ids), (colour, dash) in zip(runs.items(), _LINES, strict=True):
+        if not ids:
             continue
-        places = [list(SCALES.values()).index(cell.dataset) + 0.05 * (n - 2) for cell in points]
-        axes.vlines(places, [p.low for p in points], [p.high for p in points], colour)
-        values = [cell.value for cell in points]
-        axes.plot(places, values, color=colour, marker=marker, linestyle=dash, label=form)
-        scores.append(f"{form} goes from {values[0]:.1f} to {values[-1]:.1f}")
-    axes.set_xticks(range(len(SCALES)), SCALES.values())
-    axes.set(ylim=(-4, 104), xlabel="operands, against three digits", ylabel="exact match, percent")
-    axes.legend(frameon=False)
-    caption = f"As the operands grow, {'; '.join(scores)}. Bars are 95% intervals."
-    return Picture(figure, caption, "A line for each form, of exact match against operand size.")
+        start = 0
+        for stage in map(reading.store.record, reading.store.record(ids[0]).parents):
+            losses = stage.metrics["losses"]
+            steps = range(0, len(losses), _WINDOW)
+            means = [fmean(losses[step : step + _WINDOW]) for step in steps]
+            places = [start + step for step in steps]
+            axes.plot(places, means, color=colour, linestyle=dash, label=FORMS[form])
+            start += len(losses)
+        ends.append(f"{means[-1]:.2f} in the {FORMS[form]} form")
+    axes.set(xlabel="steps", ylabel="training loss, nats", ylim=(0, None))
+    legend(figure)
+    caption = (
+        f"The loss ends at {', '.join(ends)}. A break in a line is a new stage of the curriculum, "
+        "with longer texts."
+    )
+    return Picture(figure, caption, "A line for each form, of training loss against steps.")
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #6b9f4293
 _NUMBERS = {
@@ -248,3 +251,32 @@ def kinds_sheet(reading: Reading) -> Sheet:
     rows = [row for row in zip(*columns, strict=True) if any(row[1:])]
     note = "Counts are summed over folds and seeds."
     return Sheet("Exact matches, by the kind of answer that a reader chose", rows, [note])
+
+# %% ../../../nbs/studies/edigit/figures.ipynb #c1a2d50b
+def _right_if_all_multiplied(line: Scored) -> bool:
+    gold = sole_value(line.gold)
+    if "changed" in line.tags or gold is None:
+        return bool(line.right)
+    return sole_value(line.answer or "") == 100 * gold
+
+
+def sensitivity_sheet(reading: Reading) -> Sheet:
+    "Each reader's change under FACTOR(100), by our rule and if every numeric answer were multiplied."
+    rows = [["Reader", "Answers that we change", "Change", "If every number were multiplied"]]
+    for kind, name in READERS.items():
+        before, after = (
+            [line for id in ids for line in reading.store.predictions(id)]
+            for ids in (
+                reading.runs.get(f"edigit/{kind}/original/{x}", []) for x in ("drop", LARGER)
+            )
+        )
+        if not (before and after):
+            continue
+        kept = {line.id for line in after}
+        start = fmean(bool(line.right) for line in before if line.id in kept)
+        ours = fmean(bool(line.right) for line in after) - start
+        simpler = fmean(map(_right_if_all_multiplied, after)) - start
+        share = fmean("changed" in line.tags for line in after)
+        rows.append([name, f"{share:.0%}", f"{100 * ours:+.1f}", f"{100 * simpler:+.1f}"])
+    note = "Changes are in points of exact match, over all the questions that are kept."
+    return Sheet("The same predictions, under two rules for the new answers", rows, [note])

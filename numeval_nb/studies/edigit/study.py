@@ -11,7 +11,7 @@ from numeval_nb.studies.edigit.figures import (
     changed_figure,
     distribution_figure,
     pieces_figure,
-    scale_figure,
+    training_figure,
 )
 from .plan import EdigitSection
 from .tables import EDIGIT_TABLES
@@ -38,7 +38,7 @@ STUDY = Study(
     published_in("numeval_nb.studies.edigit"),
     {
         "edigit-changed": changed_figure,
-        "edigit-controlled": scale_figure,
+        "edigit-training": training_figure,
         "edigit-pieces": pieces_figure,
         "edigit-numbers": distribution_figure,
     },

@@ -4,6 +4,7 @@
 __all__ = ['MAMET_CLAIMS']
 
 # %% ../../../nbs/studies/mamet/claims.ipynb #cf2aefb9
+from dataclasses import replace
 from typing import Any
 
 from .tables import MAMET_DIFFERENCES
@@ -43,6 +44,7 @@ _IN_SEQUENCE = "QP, then controlled QNLI"
 _FIRST_TASK = _arm("the QP expert before the second task", _ONE_MODEL, _IN_SEQUENCE, 0)
 _SECOND_TASK = Cell("", "after QP", "controlled QNLI", "accuracy", ("controlled-after-qp",))
 
+_QNLI_EXPERT = _arm("the system's QNLI expert", "alone minus routed", "QNLI", 0)
 MAMET_CLAIMS = [
     _claim(
         "Experts beat one model that is tuned in sequence",
@@ -122,7 +124,16 @@ MAMET_CLAIMS = [
                 "QNLI, epoch 2",
                 0,
                 True,
-            )
+            ),
+            replace(
+                _arm(
+                    "the expert on scientific input",
+                    "original minus scientific",
+                    "QNLI, epoch 2",
+                    1,
+                ),
+                trivial=(),  # the claim is that it fails to learn
+            ),
         ],
         limit="Our notation is computed cleanly. The column that the paper names is garbled.",
         name="scientific",
@@ -135,8 +146,11 @@ MAMET_CLAIMS = [
             [("", "MAMET minus an encoder", f"{task}, {model}") for model in ("BERT", "RoBERTa")],
             1,
             [
-                _arm(model, "MAMET minus an encoder", f"{task}, {model}", 1, baseline=True)
-                for model in ("BERT", "RoBERTa")
+                *(
+                    _arm(model, "MAMET minus an encoder", f"{task}, {model}", 1, baseline=True)
+                    for model in ("BERT", "RoBERTa")
+                ),
+                *([_QNLI_EXPERT] if task == "QNLI" else []),  # QQA's is not trained
             ],
             family="encoders",
             limit="The outcome may turn on the language model's size, more than on the method.",

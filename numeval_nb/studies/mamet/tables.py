@@ -16,6 +16,7 @@ _TASKS = {"qp": "QP", "qnli": "QNLI", "qqa": "QQA"}
 _COLUMNS = {"qp-comments": "QP_Comment", "qp": "QP_Headline", "qnli": "QNLI", "qqa": "QQA"}
 _NOTATIONS = {"original": "Original", "char": "Digit-based", "scientific": "ScientificNotation"}
 _LICENSED = "the comments' text is licensed, and we do not have it"
+_NO_WEIGHTS = "we could not download LinkBERT's weights"
 _MATCHED = {
     "qp": "qp-matched",
     "qnli-original": "qnli-matched",
@@ -25,14 +26,10 @@ _MATCHED = {
 
 
 def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "accuracy") -> Cell:
-    return Cell(
-        system,
-        setting,
-        dataset,
-        metric,
-        (need,),
-        why=_LICENSED if dataset == "QP_Comment" else None,
-    )
+    why = _NO_WEIGHTS if system.endswith("LinkBERT") else None
+    if dataset == "QP_Comment":
+        why = _LICENSED
+    return Cell(system, setting, dataset, metric, (need,), why=why)
 
 
 def _matched(cell: Cell, by_epoch: bool = False) -> Cell:
@@ -403,7 +400,10 @@ _DIFFERENCES = [
         ("QNLI", "qnli-char", "routed:qnli"),
         ("QQA", "qqa", "routed:qqa"),
     ),
-    *_differences("zero-shot minus majority", ("QQA", "qqa", "majority:qqa")),
+    *(
+        replace(cell, matched=("qqa-both", "majority:qqa-both"))
+        for cell in _differences("zero-shot minus majority", ("QQA", "qqa", "majority:qqa"))
+    ),
     *_differences("rationales minus none", ("AWPNLI", "awpnli-cot", "awpnli")),
 ]
 MAMET_DIFFERENCES = Table(

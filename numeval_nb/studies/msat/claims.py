@@ -23,12 +23,9 @@ def _gain(
         Arm(f"the {kind} {treated}", difference.side(0), trivial),
         Arm(f"the {kind} {baseline}", difference.side(1), trivial, baseline=True),
     ]
-    faulty = replace(difference.side(1), setting="in percent", metric="faulty")
-    what = f"the share of faulty programs from the writer {baseline}"
-    gates = [Gate("learnt", what, (faulty,), high=3)] if kind == "writer" else []
     limit = "A gain depends on the encoder's size and on how long it is fine-tuned afterwards."
     sides = [f"for {arm.name}" for arm in arms]
-    return Claim(text, _TABLES[table], [key], 3, arms, gates=gates, limit=limit, sides=sides)
+    return Claim(text, _TABLES[table], [key], 3, arms, limit=limit, sides=sides)
 
 
 def _learnt_the_task(way: str) -> Gate:
@@ -44,7 +41,13 @@ def _forgets_more(way: str, rate: str, name: str) -> Claim:
         table,
         [("Encoder", f"{way} minus adapters", "DROP passages")],
         0.1,
-        [Arm(baseline, table.cell("Encoder", way, "held-out MsAT"), baseline=True)],
+        [
+            Arm(baseline, table.cell("Encoder", way, "DROP passages"), baseline=True),
+            Arm(
+                "the reasoner with adapters",
+                table.cell("Encoder", "adapters only", "DROP passages"),
+            ),
+        ],
         gates=[_learnt_the_task("adapters only"), _learnt_the_task(way)],
         family="forgetting",
         limit="Forgetting depends on the learning rates, and the adapters were tried at one.",
@@ -53,33 +56,29 @@ def _forgets_more(way: str, rate: str, name: str) -> Claim:
     )
 
 
+def _helps(kind: str, name: str, table: str) -> Claim:
+    claim = _gain(f"MsAT helps the {name}", table, kind, "with MsAT minus without", "without MsAT")
+    return replace(claim, family="helps", name=f"helps-{kind}", central=kind == "writer")
+
+
+_ABLATION = _gain(
+    "MsAT teaches the program writer more than copying and adding numbers does (our question)",
+    "msat-control",
+    "writer",
+    "MsAT minus copying",
+    "pre-trained to copy and add",
+    "pre-trained on MsAT",
+)
+_COPIES = Gate(
+    "learnt",
+    "the share of faulty programs from the writer pre-trained to copy and add",
+    (replace(_ABLATION.arms[1].score, setting="in percent", metric="faulty"),),
+    high=3,
+)
 MSAT_CLAIMS = [
-    replace(
-        _gain(
-            "MsAT teaches the program writer more than copying numbers does",
-            "msat-control",
-            "writer",
-            "MsAT minus copying",
-            "pre-trained to copy",
-            "pre-trained on MsAT",
-        ),
-        central=True,
-        name="reasoning",
-    ),
-    *(
-        replace(
-            _gain(
-                f"MsAT helps the {name}",
-                "msat-gain",
-                kind,
-                "with MsAT minus without",
-                "without MsAT",
-            ),
-            family="helps",
-            name=f"helps-{kind}",
-        )
-        for kind, name in (("writer", "program writer"), ("reasoner", "deductive reasoner"))
-    ),
+    _helps("writer", "program writer", "msat-level-gain"),
+    _helps("reasoner", "deductive reasoner", "msat-gain"),
+    replace(_ABLATION, gates=[_COPIES], name="reasoning"),
     *(
         replace(
             _gain(

@@ -12,75 +12,51 @@ from numeval_nb.tables.pictures import (
     GREY,
     ORANGE,
     Picture,
-    diamond,
     dot,
     legend,
     measured,
     model_name,
     name_rows,
     panels,
-    percent_axis,
     span,
 )
 from ...tables.results import Reading, Result
 
 # %% ../../../nbs/studies/msat/figures.ipynb #244a40b8
 _NAMES = {"RoBERTaGen": "the program writer", "DeductReasoner": "DeductReasoner"}
-_ARMS: dict[str, tuple[float, dict[str, Any]]] = {
-    "with MsAT": (0, {"color": BLUE, "label": "ours, with MsAT"}),
-    "without MsAT": (0.3, {"color": GREY, "marker": "s", "label": "ours, without"}),
+_ARMS = {"no pre-training": "None", "copying": "Copying\nand adding", "MsAT": "MsAT"}
+_GAINS = {
+    "MsAT minus no pre-training": "MsAT minus\nnone",
+    "MsAT minus copying": "MsAT minus\ncopying and\nadding",
 }
 
 
-def _published(reading: Reading) -> dict[tuple[str, str], float]:
-    cells = [*reading.table("msat-released"), *reading.table("msat-main")]
-    return {(c.system, c.dataset): c.published for c in cells if c.published is not None}
-
-
-def _main_caption(cells: list[Result], reading: Reading) -> str:
-    sentences = []
-    for system, name in _NAMES.items():
-        gains = [c.value or 0 for c in measured(reading.table("msat-gain")) if c.system == system]
-        if gains:
-            sentences.append(f"MsAT changes {name}'s accuracy by {span(gains, '+.1f')} points.")
-    published = _published(reading)
-    gaps = [
-        (cell.value or 0) - published[cell.system, cell.dataset]
-        for cell in cells
-        if cell.setting == "with MsAT" and (cell.system, cell.dataset) in published
-    ]
-    if gaps:
-        gap = f"{span(gaps, '+.1f')} points from"
-        if max(gaps) < 0:
-            gap = f"{span(map(abs, gaps))} points below"
-        ours = f"With MsAT, our scores on {model_name(cells[0])}"
-        sentences.append(f"{ours} are {gap} the published ones on roberta-base.")
-    return " ".join([*sentences, "Bars are 95% intervals."])
-
-# %% ../../../nbs/studies/msat/figures.ipynb #dcbe90d0
 def main_figure(reading: Reading) -> Picture | None:
-    "Each backbone's accuracy on each data set, with MsAT and without, beside the published."
-    cells = measured(reading.table("msat-main"))
-    if not cells:
+    "The writer's accuracy on SVAMP after each pre-training, and the paired differences."
+    cells = {
+        cell.setting: cell
+        for cell in measured(reading.table("msat-control"))
+        if (cell.dataset, cell.metric) == ("SVAMP", "accuracy")
+    }
+    if not cells.keys() >= _ARMS.keys():
         return None
-    published = _published(reading)
-    systems = list(dict.fromkeys(cell.system for cell in cells))
-    datasets = list(dict.fromkeys(cell.dataset for cell in cells))
-    heights = [1 + 0.55 * len(datasets)] * len(systems)
-    figure, all_axes = panels(*heights, title="Word problems, with MsAT and without")
-    for axes, system in zip(all_axes, systems, strict=True):
-        for cell in (cell for cell in cells if cell.system == system):
-            shift, style = _ARMS[cell.setting]
-            dot(axes, datasets.index(cell.dataset) + shift, cell, **style)
-        for y, dataset in enumerate(datasets):
-            if (system, dataset) in published:
-                diamond(axes, y - 0.3, published[system, dataset])
-        name_rows(axes, datasets)
-        percent_axis(axes, f"accuracy of {_NAMES[system]}, percent")
-    legend(figure)
-    scores = (f"{_NAMES[c.system]} {c.setting} on {c.dataset}: {c.value:.1f}" for c in cells)
-    alt = f"A dot plot of accuracy for each backbone. Ours are: {'; '.join(scores)}."
-    return Picture(figure, _main_caption(cells, reading), alt)
+    figure, (top, bottom) = panels(2.2, 1.9, title="The program writer, by pre-training")
+    for axes, rows in (top, _ARMS), (bottom, _GAINS):
+        for y, setting in enumerate(rows):
+            dot(axes, y, cells[setting], color=BLUE if "MsAT" in setting else GREY)
+        name_rows(axes, list(rows.values()))
+        axes.margins(x=0.3)
+    top.set(xlabel="SVAMP accuracy, percent", xlim=(0, None))
+    bottom.axvline(0, color=GREY, linewidth=0.8)
+    bottom.set(xlabel="difference, in points")
+    none, copying = (cells[setting] for setting in _GAINS)
+    caption = (
+        f"On SVAMP, MsAT changes the writer's accuracy by {none.value:+.1f} points against no "
+        f"pre-training, and by {copying.value:+.1f} against one that only copies and adds numbers. "
+        f"The encoder is {model_name(none)}. Bars are 95% intervals, over items and seeds."
+    )
+    scores = "; ".join(f"{setting}: {cells[setting].value:.1f}" for setting in _ARMS)
+    return Picture(figure, caption, f"Dot plots of accuracy and of its differences. {scores}.")
 
 # %% ../../../nbs/studies/msat/figures.ipynb #cb0136e1
 _STYLES: dict[str, dict[str, Any]] = {

@@ -32,8 +32,15 @@ if TYPE_CHECKING:
 
 # %% ../../../nbs/studies/msat/plan.ipynb #7639cb4b
 _Kind = Literal["writer", "reasoner"]
+_Entry = Literal["writer", "control", "full-size-writer", "reasoner", "full-size"]
 _Values = dict[str, Any]
-KINDS = {"writer": "writer", "control": "writer", "reasoner": "reasoner", "full-size": "reasoner"}
+KINDS = {
+    "writer": "writer",
+    "control": "writer",
+    "full-size-writer": "writer",
+    "reasoner": "reasoner",
+    "full-size": "reasoner",
+}
 
 
 class _Backbone(BaseModel, frozen=True, extra="forbid"):
@@ -61,7 +68,7 @@ class MsatSection(Section, frozen=True):
     items: PositiveInt = 80_000
     difficulty: Annotated[float, Field(ge=1, le=3)] = 2.4
     recipe: _Values = {}
-    backbones: dict[Literal["writer", "control", "reasoner", "full-size"], _Backbone]
+    backbones: dict[_Entry, _Backbone]
     forgetting: _Forgetting | None = None
     expert: _Kind = "reasoner"  # the backbone that a system gets, tuned on SVAMP's training file
 

@@ -63,7 +63,10 @@ _BESIDE = (
     "Best on test: the checkpoint is chosen on the test rows, as the authors' code does. "
     "Ours is chosen on development rows. Commonest: the commonest training equation."
 )
-_SOURCES = "Published figures come from indexes of the paper, as we did not have its tables."
+_SOURCES = (
+    "Published figures come from indexes of the paper, as we did not have its tables. "
+    "The writer's only one is for its released checkpoint, in the table msat-released."
+)
 _FORGETTING = [
     *(_forgetting(setting, way) for way, setting in _WAYS.items()),
     *(_forgetting(f"{_WAYS[way]} minus adapters", way, "adapters") for way in ("full", "gently")),
@@ -81,14 +84,28 @@ _CONTROL = [
     for cell in (
         *(_cell("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
         _gain("control", dataset, "MsAT minus copying", "copying"),
+        _gain("control", dataset, "MsAT minus no pre-training"),
         *(_faulty("control", stage, dataset, setting) for stage, setting in _ARMS.items()),
     )
 ]
 _LEVEL = [
-    _cell("full-size", stage, dataset, setting)
+    _cell(kind, stage, dataset, setting)
+    for kind in ("full-size", "full-size-writer")
     for dataset in ("svamp", "svamp-hard")
     for stage, setting in _STAGES.items()
 ]
+_FULL_SIZE = {"writer": "full-size-writer", "reasoner": "full-size"}
+
+
+def _pretraining(cell: Cell) -> str:
+    return cell.setting.replace("copying", "copying and adding")
+
+
+def _released(kind: str, dataset: str) -> Cell:
+    "A cell of the authors' README, on the paper's own encoder where that was run."
+    cell = _cell(kind, 100, dataset, "with MsAT; released checkpoint")
+    return replace(cell, matched=_cell(_FULL_SIZE[kind], 100, dataset, "").needs)
+
 
 _TABLES = [
     Table(
@@ -107,7 +124,7 @@ _TABLES = [
     Table(
         "msat",
         "paper_secondary",
-        "MsAT: DeductReasoner at full size",
+        "MsAT: both backbones at full size",
         _LEVEL,
         "msat-level",
         Layout({"Model": "{system} {setting}"}, theirs="roberta-base", notes=(_SOURCES,)),
@@ -116,11 +133,7 @@ _TABLES = [
         "msat",
         "readme",
         "MsAT: the figures given for the authors' released checkpoints",
-        [
-            _cell(k, 100, d, "with MsAT; released checkpoint")
-            for k in BACKBONES
-            for d in ("msat", "svamp")
-        ],
+        [_released(kind, dataset) for kind in BACKBONES for dataset in ("msat", "svamp")],
         "msat-released",
         Layout(
             {"Model": "{system}"},
@@ -135,10 +148,16 @@ _TABLES = [
         layout=Layout({"Model": "{design}"}),
     ),
     _ours(
+        "msat-level-gain",
+        "With MsAT minus without, at full size",
+        [_gain(kind, d) for kind in _FULL_SIZE.values() for d in ("svamp", "svamp-hard")],
+        layout=Layout({"Model": "{design}"}),
+    ),
+    _ours(
         "msat-control",
-        "The program writer after MsAT, and after pre-training that only copies numbers",
+        "The program writer after MsAT, and after pre-training that only copies and adds numbers",
         _CONTROL,
-        layout=Layout({"Pre-training": "{setting}"}, "{dataset}: {metric}"),
+        layout=Layout({"Pre-training": _pretraining}, "{dataset}: {metric}"),
     ),
     _ours(
         "msat-faulty",
@@ -154,7 +173,7 @@ _TABLES = [
         "msat-control-learnt",
         "What the two pre-trainings taught: held-out MsAT items",
         [_cell("control", stage, "held-out", _ARMS[stage]) for stage in ("copying", 100)],
-        layout=Layout({"Pre-training": "{setting}"}),
+        layout=Layout({"Pre-training": _pretraining}),
     ),
     _ours(
         "msat-best-on-test",

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core import Example, Predictor, inputs_of
+from ..core import Example, NumevalError, Predictor, inputs_of
 from ..data.specs import DataSpec
 from ..data.tasks import bare_text, raw_text
 from ..engine.specs import ModelSpec, Runtime

@@ -261,7 +261,7 @@ def _right_if_all_multiplied(line: Scored) -> bool:
 
 
 def sensitivity_sheet(reading: Reading) -> Sheet:
-    "Each reader's change under FACTOR(100), by our rule and if every numeric answer were multiplied."
+    "Each reader's change under FACTOR(100), by our rule and by that one."
     rows = [["Reader", "Answers that we change", "Change", "If every number were multiplied"]]
     for kind, name in READERS.items():
         before, after = (

@@ -16,7 +16,7 @@ from ..runs.marking import WORDS, outcome
 from ..runs.specs import EvaluationSpec
 from ..runs.store import Scored, Store
 from ..scoring.metrics import Estimate, Outcome, estimate, point_score
-from ..scoring.paired import mean_of, paired_p
+from ..scoring.paired import mean_of, paired_difference
 from ..scoring.seeds import over_seeds
 from .cells import Cell
 
@@ -128,8 +128,9 @@ def _difference(first: Scoring, second: Scoring, metric: str) -> dict[str, Any]:
     if first.trainings == second.trainings and first.seeds.keys() == second.seeds.keys():
         arms = [[a - b for a, b in zip(*arms, strict=True)]]
     limit = math.inf if metric == "loss" else 100
-    gain, least_p = over_seeds(mean_of(gains), arms, (-limit, limit))
-    return asdict(gain) | {"p": max(paired_p(gains), least_p)}
+    over_items = paired_difference(gains, limit)
+    gain, least_p = over_seeds(over_items, arms, (-limit, limit))
+    return asdict(gain) | {"p": max(over_items.p, least_p)}
 
 
 @lru_cache(maxsize=64)  # a baseline stands beside several tables

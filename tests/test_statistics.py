@@ -1,0 +1,54 @@
+"""Seeded simulations: intervals cover, equal models do not differ, and tests agree with intervals."""
+
+import math
+
+import numpy as np
+import pytest
+
+from numeval_nb.scoring.paired import paired_difference
+
+
+def by_group(table):
+    return [(str(group), float(value)) for group, values in enumerate(table) for value in values]
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.005, 0.00001])
+@pytest.mark.parametrize("limit", [100, math.inf])
+def test_the_interval_leaves_out_zero_exactly_when_the_test_is_significant(alpha, limit):
+    rng = np.random.default_rng(0)
+    verdicts = set()
+    for _ in range(100):
+        sizes = rng.integers(1, rng.choice([2, 9]), rng.integers(1, 40))
+        chances = rng.dirichlet([1, 3, 1])
+        table = [rng.choice([-100, 0, 100], size, p=chances) for size in sizes]
+        found = paired_difference(by_group(table), limit, alpha)
+        assert (found.p < alpha) == (found.low > 0 or found.high < 0)
+        assert -limit <= found.low <= found.value <= found.high <= limit
+        verdicts.add(found.p < alpha)
+    assert verdicts == ({True, False} if alpha > 0.0002 else {False})
+
+
+def test_six_groups_that_each_lose_a_quarter_are_a_loss_by_both():
+    found = paired_difference(by_group([[-100, 0, 0, 0]] * 6))
+    assert found.value == -25 and found.p < 0.05 and found.high < 0
+
+
+def test_swapping_the_systems_mirrors_the_result():
+    gains = [[100]] * 12 + [[-100]] * 4 + [[0]] * 30
+    gain, loss = (paired_difference(by_group(sign * np.array(gains))) for sign in (1, -1))
+    assert (gain.p, gain.low, gain.high) == (loss.p, -loss.high, -loss.low)
+
+
+@pytest.mark.parametrize(("groups", "samples"), [(4, 16), (8, 4), (30, 1), (30, 8), (100, 1)])
+@pytest.mark.parametrize("broken", [0, 0.05, 0.3])
+def test_the_paired_interval_covers_the_true_difference(groups, samples, broken):
+    """B fails a share of the questions outright, and is as good as A on the others."""
+    rng = np.random.default_rng(1)
+    covered = 0
+    for _ in range(200):
+        ease = rng.beta(1.2, 0.4, (groups, 1))  # its mean is 0.75
+        a = rng.random((groups, samples)) < ease
+        b = rng.random((groups, samples)) < ease * (rng.random((groups, 1)) >= broken)
+        found = paired_difference(by_group(100 * b - 100 * a))
+        covered += found.low <= -75 * broken <= found.high
+    assert covered >= 186

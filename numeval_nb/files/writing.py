@@ -4,7 +4,10 @@
 __all__ = ['drafted', 'plain_row', 'save_dataset', 'row_writer']
 
 # %% ../../nbs/files/writing.ipynb #4c694895
+import errno
 import gzip
+import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +17,7 @@ from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from ..core import NumevalError, require_package
 from .formulas import csv_line
@@ -21,15 +25,37 @@ from .json_rows import json_cell, json_text
 from .rows import Format, Layout, Number, Row
 
 # %% ../../nbs/files/writing.ipynb #432fd59b
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _publish(draft: Path, path: Path) -> None:
+    "Move `draft` to `path`, unless another program has taken that name in the meantime."
+    try:
+        if draft.is_file():  # a folder replaces nothing that holds data
+            path.touch(exist_ok=False)
+        draft.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
+            raise
+        raise NumevalError(
+            f"{path}: another program has just written it; name a new file"
+        ) from None
+
+
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
     "A place to write the new file or folder `path`, which appears if all goes well."
     if path.exists():
         raise NumevalError(f"{path}: already exists; name a new file")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
-        yield Path(scratch) / path.name
-        (Path(scratch) / path.name).replace(path)
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+            yield Path(scratch) / path.name
+            _publish(Path(scratch) / path.name, path)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise NumevalError(f"{path}: not written: {os.strerror(error.errno)}") from None
 
 # %% ../../nbs/files/writing.ipynb #8a3928fe
 _Item = dict[str, Any]
@@ -111,6 +137,26 @@ def _save_dataset(table: Any, folder: Path) -> None:
     datasets.Dataset(table).save_to_disk(str(folder.resolve()), num_shards=1)
 
 # %% ../../nbs/files/writing.ipynb #a470e68a
+def _workbook_bytes(book: Any) -> bytes:
+    "A workbook's file. `book.save` goes through temporary files, and fails badly on a full disk."
+    from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
+    from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.writer.excel import ExcelWriter
+
+    class InMemory(ExcelWriter):
+        def write_worksheet(self, sheet: Any) -> None:
+            sheet._drawing = SpreadsheetDrawing()
+            writer = WorksheetWriter(sheet, io.BytesIO())
+            writer.write()
+            archive.writestr(sheet.path[1:], writer.read())
+            self.manifest.append(sheet)
+
+    content = io.BytesIO()
+    with ZipFile(content, "w", ZIP_DEFLATED) as archive:
+        InMemory(book, archive).write_data()
+    return content.getvalue()
+
+
 def _save_workbook(names: Mapping[str, str], items: Sequence[_Item], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
@@ -128,7 +174,7 @@ def _save_workbook(names: Mapping[str, str], items: Sequence[_Item], path: Path)
                 )
             cell = book.worksheets[0].cell(number, column, value)
             cell.data_type = "s" if isinstance(value, str) else cell.data_type  # never a formula
-    book.save(path)
+    path.write_bytes(_workbook_bytes(book))
 
 # %% ../../nbs/files/writing.ipynb #8a8234db
 def _layout(path: Path, old: Layout) -> Layout:

@@ -14,7 +14,7 @@ from ..core import Example, Extract, Prediction
 from ..numerals.find import find_numerals, sole_value
 from ..numerals.programs import read_prefix, steps
 from .drop import best_drop_score
-from .replies.extract import extract_number, gold_number, mark_number
+from .replies.extract import gold_number, mark_number
 
 # %% ../../nbs/scoring/scorers.ipynb #a116ad74
 Kind = Literal["number", "choice", "drop"]
@@ -77,10 +77,7 @@ class Numbers(Scorer):
 
     def judge(self, reply: str, gold: str, question: str | None = None) -> bool | None:
         "Whether the number in `reply` is right; None if it holds no answer."
-        if self.tolerance is None:
-            return mark_number(reply, gold, question)
-        answer = extract_number(reply, question)
-        return None if answer is None else is_close(answer, gold, self.tolerance)
+        return mark_number(reply, gold, question, self.tolerance)
 
     def mark(self, example: Example, prediction: Prediction, seen: bool = False) -> Mark:
         "Right or wrong, by the gold answer's own kind."

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from fractions import Fraction
 
 from ...core import NumevalError
 from .choice_answers import choice_in
@@ -73,7 +74,10 @@ def _but_for_float_error(answer: Decimal, gold: Decimal) -> bool:
 
 
 def mark_number(
-    prediction: str, gold: str | int | float | Decimal, question: str | None = None
+    prediction: str,
+    gold: str | int | float | Decimal,
+    question: str | None = None,
+    tolerance: str | None = None,  # how far a right answer may be from `gold`
 ) -> bool | None:
     "Like `number_match`, but None if `prediction` holds no answer."
     if (value := gold_number(gold)) is None:
@@ -83,7 +87,9 @@ def mark_number(
     if answer == value or _but_for_float_error(answer, value):
         return True
     scale = Asked(question or "").scale  # "2.5" answers "how many million?" as "2.5 million" does
-    return bool(scale) and value.scaleb(-SCALES[scale]) == answer
+    sizes = {1, 10 ** SCALES[scale]} if scale else {1}
+    errors = (abs(Fraction(answer) * size - Fraction(value)) for size in sizes)
+    return min(errors) <= Fraction(tolerance or 0)
 
 
 def number_match(

@@ -7,6 +7,7 @@ import pytest
 import torch
 import yaml
 from hypothesis import HealthCheck, settings
+from mock_endpoint import chat_server
 
 from numeval_nb.cli import main
 from numeval_nb.engine.untrained import untrained_encoder, untrained_model
@@ -143,6 +144,23 @@ def numeval(capsys):
         return main([*map(str, arguments)]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def server(monkeypatch, no_data):
+    """A mock endpoint, which is not waited for long."""
+    monkeypatch.setenv("NUMEVAL_DATA", str(no_data))
+    monkeypatch.delenv("NUMEVAL_API_KEY", raising=False)
+    monkeypatch.setattr("numeval_nb.engine.serving.connection._FIRST_WAIT", 0.001)
+    with chat_server() as mock:
+        yield mock
+
+
+@pytest.fixture
+def report_on_server(server, numeval, tmp_path):
+    """Run `numeval report` on that endpoint, with more options."""
+    usual = "--endpoint", server.url, "--out", tmp_path / "r.html", "--only", "skills,yours"
+    return lambda *options: numeval("report", "<m>", *usual, *options)
 
 
 def rounded(figures, spec):

@@ -55,6 +55,8 @@ def _lines(found: Mapping[str, Any]) -> str:
     lines = [found["model"], *found["summary"]]
     for row in found["your_groups"]:
         lines.append(f"{row['name'] or '(blank)'}: {row['right']:,} of {row['n']:,} right.")
+    if (served := found["run"]["served"]) and served != found["model"]:
+        lines.append(f"The endpoint served {served}.")
     if reused := found["run"]["stored_replies"]:
         lines.append(f"{reused:,} replies were kept from an earlier run.")
     return "\n  ".join(lines)

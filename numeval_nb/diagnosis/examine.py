@@ -23,12 +23,13 @@ from .kept import KeptReplies
 from .marks import Mark, mark
 from .questions import Question
 from .rounds import Plan, planned_rounds
-from .saving import make_room, save
+from .saving import save, sole_writer
 from .session import Session
 from .subjects import Asking, Model, Subject, subject
 from .views.faults import faults
 from .views.summary import summary
 from ..engine.endpoints import Endpoint
+from ..engine.serving.keys import without_keys
 from ..engine.specs import Runtime
 from ..numerals.forms import encode, form_name
 from ..runs.environment import environment
@@ -89,6 +90,7 @@ def _described(
     return described | {"marks": list(map(asdict, marks))}
 
 # %% ../../nbs/diagnosis/examine.ipynb #a81c05c2
+@sole_writer
 def report(
     *models: Model,
     out: str | Path | None = None,
@@ -147,8 +149,6 @@ def report(
     if not questions and (group_by or plan.tolerance or plan.only == ("yours",)):
         raise NumevalError("name your file with --questions, to group, judge or ask only its rows")
     path = Path(out).expanduser() if out else None
-    if path:
-        make_room(path)
     if isinstance(questions, str | Path):
         questions = read_questions(Path(questions))
     planned = planned_rounds(plan, data_folder(Path(data) if data else None), questions)
@@ -181,11 +181,13 @@ def report(
             "stored_replies": len(kept.reused),
             "environment": who.setup and environment() | dict(who.setup),
             "refused": sorted(who.endpoint.refused) if who.endpoint else [],
+            "served": who.endpoint and who.endpoint.served,
+            "request": who.endpoint and who.endpoint.settings(max_new_tokens),
         }
         del who, session  # the next model needs its memory
     settings = asdict(asking) | {"form": form, "answer_regex": answer_regex}
     settings |= asdict(plan) | {"only": list(plan.only), "fresh": list(plan.fresh)}
-    settings["extra_body"] = extra_body and dict(extra_body)
+    settings["extra_body"] = without_keys(extra_body)
     result = {"format": 1, "finished": now(), "settings": settings, "models": found}
     result["version"] = numeval_nb.__version__
     result["judging"] = questions.judging() if questions else None

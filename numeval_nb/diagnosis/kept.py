@@ -14,7 +14,7 @@ from pathlib import Path
 from ..core import NumevalError
 from .questions import Question
 from .subjects import Asking, Subject
-from ..engine.endpoints import Reply
+from ..engine.endpoints import EndpointStopped, Reply
 
 # %% ../../nbs/diagnosis/kept.ipynb #777d0edf
 def _hash(*parts: object) -> str:
@@ -31,6 +31,7 @@ class KeptReplies:
         self._earlier = dict[str, Reply]()
         self._new = dict[str, Reply]()
         self._finished = Counter[str]()  # how often each endpoint has been through each plan
+        self._served = dict[str, str]()  # the name of the model behind each endpoint's replies
         self._under_way = set[str]()
         self.reused = set[str]()
         content = path.read_bytes() if path and path.exists() else b""
@@ -41,6 +42,8 @@ class KeptReplies:
                 key, text, status = json.loads(line)
                 if status == "finished":
                     self._finished[key] += 1
+                elif status == "served":
+                    self._served[key] = text
                 else:
                     self._earlier[key] = Reply(text, status)
 
@@ -62,6 +65,23 @@ class KeptReplies:
             manner.append(question.choices)
         return _hash(source, self._asking, question.text, *manner)
 
+    def _share_served_name(self, source: str, who: Subject) -> None:
+        "Tell an endpoint which model gave the kept replies, or keep the name that it has learnt."
+        if not who.endpoint:
+            return
+        if who.endpoint.served is None:
+            who.endpoint.served = self._served.get(source)
+        elif who.endpoint.served != self._served.get(source):
+            self._served[source] = who.endpoint.served
+            self._append(source, who.endpoint.served, "served")
+
+    def _how_to_resume(self) -> str:
+        if not (self._new or self.reused):
+            return ""
+        if not self._path:
+            return ". Pass out= to keep the replies of a report that is stopped"
+        return f". The replies so far are kept in {self._path}; run the same command to resume"
+
     def of(self, who: Subject, questions: Sequence[Question]) -> Iterator[tuple[int, Reply]]:
         "Each reply, with its question's index, as it comes. `who` is asked those not kept."
         source = self._source(who)
@@ -75,11 +95,17 @@ class KeptReplies:
             else:
                 wanted.setdefault(key, []).append(index)
         keys = list(wanted)
-        for n, reply in who.replies([questions[wanted[key][0]] for key in keys]) if keys else ():
-            if who.identity and reply.status != "failed":
-                self._new[keys[n]] = reply
-                self._append(keys[n], reply.text, reply.status)
-            yield from ((index, reply) for index in wanted[keys[n]])
+        unasked = [questions[wanted[key][0]] for key in keys]
+        self._share_served_name(source, who)
+        try:
+            for n, reply in who.replies(unasked) if unasked else ():
+                self._share_served_name(source, who)
+                if who.identity and (reply.status != "failed" or reply.paid):
+                    self._new[keys[n]] = reply
+                    self._append(keys[n], reply.text, reply.status)
+                yield from ((index, reply) for index in wanted[keys[n]])
+        except EndpointStopped as stop:
+            raise EndpointStopped(f"{stop}{self._how_to_resume()}") from None
 
     def finish(self) -> None:
         "Note that every question was asked, so that endpoints are asked afresh next time."

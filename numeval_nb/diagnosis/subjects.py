@@ -12,6 +12,7 @@ from ..core import NumevalError
 from .helps import STEPS
 from .questions import Question
 from ..engine.endpoints import Endpoint, Reply
+from ..engine.serving.keys import without_keys
 from ..engine.specs import ModelSpec, Runtime, folder_checksum
 from ..models.system import System
 from ..models.system_folder import read_system
@@ -90,7 +91,7 @@ def _endpoint(endpoint: Endpoint, asking: Asking) -> Subject:
         prompts = list(map(prompt, questions))
         return endpoint.replies(prompts, asking.max_new_tokens, asking.system_prompt)
 
-    identity = f"{endpoint.url} {endpoint.model} {endpoint.extra_body}"
+    identity = f"{endpoint.url} {endpoint.model} {without_keys(endpoint.extra_body)}"
     return Subject(endpoint.model, replies, identity, endpoint=endpoint, prompt=prompt)
 
 

@@ -91,8 +91,11 @@ def _provenance(found: _Row, report: _Row) -> str:
     run = found["run"]
     sampled = "temperature" in run.get("refused", ())
     varies = " The server refused a temperature of 0, so they may vary." if sampled else ""
+    if run.get("request") is not None:
+        varies += " What the requests do not set, such as a repetition penalty, the server chose."
     on = run["environment"] or {}
     facts = {key: on.get(key) for key in ("revision", "precision", "weights")}
+    facts |= {"served as": run.get("served"), "requests": run.get("request")}
     facts |= on.get("packages", {})
     facts |= {"numeval_nb": report.get("version"), "finished": report["finished"]}
     settings = {

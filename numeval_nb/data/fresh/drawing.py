@@ -15,7 +15,7 @@ from math import ceil, floor
 from ...core import NumevalError
 from .problems import Problem, variable, variables_in
 from ..perturbation.tally import Dropped
-from ...numerals.programs import Program, Step, decimal_text, evaluate, steps
+from ...numerals.programs import Program, Step, decimal_text, evaluate
 
 # %% ../../../nbs/data/fresh/drawing.ipynb #33f8a6cc
 Values = dict[str, Fraction]
@@ -65,11 +65,6 @@ def _degree(formula: Program, growing: Sequence[str]) -> int:
     return {"*": left + right, "/": left - right}.get(formula.operator, max(left, right))
 
 
-def _operations(problem: Problem) -> list[Step]:
-    "Each operation of the problem once, after those that it uses."
-    return list(dict.fromkeys(step for formula in problem.steps for step in steps(formula)))
-
-
 def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
     "The sets of variables that could grow together, the best first."
     limited = {variable(q.numeral) for q in problem.quantities if q.freedom != "free"}
@@ -79,7 +74,7 @@ def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
     rates = {variable(q.numeral) for q in problem.quantities if q.is_rate}
     free = [name for name in problem.values if name not in problem.held | limited]
     needed = variables_in(problem.answer)
-    operations = _operations(problem)
+    operations = problem.operations
     sums = [step for step in operations if step.operator in "+-"]
     ranks = {}
     for size in range(1, _MOST_VARIABLES + 1):
@@ -153,7 +148,7 @@ class _Search:
     def __init__(self, problem: Problem, names: Sequence[str], digits: int) -> None:
         self.problem = problem
         self.old = problem.values
-        self.rules = [_rule(step, self.old) for step in _operations(problem)]
+        self.rules = [_rule(step, self.old) for step in problem.operations]
         places = [(variable(q.numeral), q) for q in problem.quantities]
         bounded = {name for name, q in places if q.freedom == "bounded"}
         self.ranges = {

@@ -21,6 +21,7 @@ from .drawing import MAX_DIGITS, draw
 from .problems import from_equation, from_solution
 from .rewriting import Edit, new_working, question_edits, spelt_like
 from ..perturbation.dependents import followed, other_cells, whole_text
+from ..perturbation.language import require_english
 from ..perturbation.offsets import Rewritten, Stale
 from ..perturbation.tables import Target, name_of, rows_of, writer
 from ..perturbation.tally import Dropped
@@ -125,6 +126,7 @@ def fresh_cells(row: Row, parts: Parts, recipe: Recipe) -> list[dict[str, Any]]:
     "The changed cells of each variant of `row`. Raises `Dropped` or `Stale` if it has none."
     texts = {key: whole_text(row, key) for key in parts.inputs}
     question = " ".join(texts.values())
+    require_english(question)
     others = other_cells(row, [*parts.inputs, parts.answer, parts.working])
     variants = []
     for number, (edits, cells) in enumerate(_redrawn(row, question, parts, recipe)):

@@ -13,6 +13,7 @@ from fractions import Fraction
 from itertools import combinations
 
 from ...core import NumevalError
+from .lookalikes import listed_counts, unwritten_results
 from .quantities import Quantity, quantity
 from numeval_nb.data.fresh.tracing import (
     Source,
@@ -27,7 +28,7 @@ from numeval_nb.data.fresh.tracing import (
 from ..perturbation.equation_checks import leaves
 from ..perturbation.tally import Dropped
 from ...numerals.find import Numeral, find_numerals
-from ...numerals.programs import Program, Step, by_position, evaluate, read_equation
+from ...numerals.programs import Program, Step, by_position, evaluate, read_equation, steps
 from ...scoring.scorers import LABEL_ROUNDING, is_close
 
 # %% ../../../nbs/data/fresh/problems.ipynb #f150ca3b
@@ -59,6 +60,11 @@ class Problem:
         "The old value of each variable."
         return {variable(q.numeral): Fraction(q.numeral.value) for q in self.quantities}
 
+    @property
+    def operations(self) -> list[Step]:
+        "Each operation once, after those that it uses."
+        return list(dict.fromkeys(step for formula in self.steps for step in steps(formula)))
+
 
 def _substituted(program: Program, formulas: Mapping[str, Program]) -> Program:
     if isinstance(program, Step):
@@ -70,6 +76,16 @@ def _substituted(program: Program, formulas: Mapping[str, Program]) -> Program:
 
 def _fixed(quantities: Sequence[Quantity]) -> set[str]:
     return {variable(q.numeral) for q in quantities if q.freedom == "fixed"}
+
+# %% ../../../nbs/data/fresh/problems.ipynb #4f1a52fa
+def _without_lookalikes(problem: Problem, has_distractors: bool = False) -> Problem:
+    parts = problem.question, problem.quantities, problem.operations
+    if not set(map(str, listed_counts(*parts))) <= problem.held:
+        raise Dropped("a number may count things that its question lists")
+    for formulas in unwritten_results(*parts, has_distractors):
+        if not set().union(*map(variables_in, formulas)) <= problem.held:
+            raise Dropped("a number may be the result of an unwritten step")
+    return problem
 
 # %% ../../../nbs/data/fresh/problems.ipynb #2b8e8125
 _MAX_OPERANDS = 200
@@ -235,9 +251,10 @@ def from_solution(question: str, solution: str, answer: Decimal) -> Problem:
             held |= {variable(given)} | found.behind(Fraction(given.value))
     unused = _unused(traced)
     landmarks = {variable(q.numeral) for q in quantities if q.numeral in unused and q.unit}
-    return Problem(
+    problem = Problem(
         question, solution, quantities, found.steps[-1], found.steps, formulas, held, landmarks
     )
+    return _without_lookalikes(problem)
 
 # %% ../../../nbs/data/fresh/problems.ipynb #b51b508a
 def from_equation(question: str, equation: str, answer: Decimal) -> Problem:
@@ -275,4 +292,5 @@ def from_equation(question: str, equation: str, answer: Decimal) -> Problem:
 
     result = formula(program)
     formulas = {number: formula(number.value) for number in unsigned_numerals(equation)}
-    return Problem(question, equation, quantities, result, [result], formulas, held)
+    problem = Problem(question, equation, quantities, result, [result], formulas, held)
+    return _without_lookalikes(problem, has_distractors=True)

@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Literal
 
 from .constants import implied_constants
+from .tracing import is_heading
 from ...numerals.context import PLURAL, UNIT, Context, context_of
 from ...numerals.find import Numeral
 from ...numerals.select import role
@@ -21,6 +22,7 @@ Freedom = Literal["fixed", "bounded", "free"]
 _MONEY = r"[$£€] ?"
 _TIME = r"(?:second|sec|minute|min|hour|hr|day|night|week|weekday|month|year|decade|semester)"
 _MEASURE = rf"(?:{_TIME}|{UNIT}|cup|pint|quart|dozen|(?:tea|table)spoon)"
+_NUMBERED = r"\b(?:Problem|Question|Exercise|Task|Example|Lesson|Unit|Page) "
 _FILLER = r"(?:(?:more|fewer|less|extra|additional|other|different|full|whole|new) )?"
 
 
@@ -67,6 +69,8 @@ def _counts(context: Context) -> bool:
 def _is_fixed(context: Context) -> bool:
     numeral = context.numeral
     if numeral.value in (0, 1) or not (re.fullmatch(r"[0-9,.]+", numeral.text) or _counts(context)):
+        return True
+    if is_heading(context.text, numeral) or context.follows(_NUMBERED):
         return True
     if context.follows(r"\d ?/ ?|(?<!\w)[-−]|\d(?:-| to )|[\^#]"):
         return True

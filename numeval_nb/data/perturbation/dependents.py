@@ -29,6 +29,12 @@ from ...numerals.select import RULES
 _ANSWER = re.compile(r"answer|span|gold|target|reference|label|option|choice")
 _PIECES = re.compile(r"token|parse|^words$|input_ids|offset_mapping")
 _CHOICES = re.compile(r"(?:option|choice)s?[ _]?\w?")
+_BOOKKEEPING = re.compile(
+    r"(?:^|[_. ])(?:q?ids?|uu?id|idx|index|row|variant|seed|grade|level|difficulty|steps|digits"
+    r"|split|version|date|year|scores?|votes|ratings?|unnamed:)(?:[_. ]|$)"
+)
+_SEPARATES_CELLS = re.compile(r"[|;<\s]|,(?!\d{3}\b)")
+_BARE = re.compile(r"\s*[-+−]?[$£€]? ?[\d.,]+ ?[%$£€]?\s*")
 _LENGTH = re.compile(r"(?:^|_)(?:len|length|chars|characters)(?:_|$)")
 
 
@@ -55,16 +61,19 @@ class _Follower:
         self.new = [value for text in self.texts for value in _values(text.new)]
         pairs = zip(self.old, self.new, strict=False)
         self.moved = {old for old, new in pairs if old != new and new_values}
+        self.repeated: dict[Decimal, str] = {}  # old numbers in cells of their own, by column
 
-    def fields(self, fields: Mapping[str, Any], within: str = "") -> dict[str, Any]:
+    def fields(
+        self, fields: Mapping[str, Any], within: str = "", in_list: bool = False
+    ) -> dict[str, Any]:
         "A row's cells, or the fields of an object in the column `within`."
         done = moved_offsets(fields, self.texts)
         for name, cell in fields.items():
             if name not in done:
-                done[name] = self.cell(f"{within}.{name}".lstrip(".").lower(), cell)
+                done[name] = self.cell(f"{within}.{name}".lstrip(".").lower(), cell, in_list)
         return {name: done[name] for name in fields}
 
-    def cell(self, name: str, cell: Any) -> Any:
+    def cell(self, name: str, cell: Any, in_list: bool = False) -> Any:
         if type(cell) is str and cell.lstrip().startswith(("[", "{")):
             if isinstance(held := json_cell(cell), list | dict):
                 new = self.cell(name, held)
@@ -75,10 +84,30 @@ class _Follower:
             if any(re.search(r"\d", piece) for piece in _strings(cell)):
                 raise Stale(name)
         if isinstance(cell, dict):
-            return self.fields(cell, name)
+            return self.fields(cell, name, in_list)
         if isinstance(cell, list):
-            return [self.cell(name, part) for part in cell]
-        return cell if cell is None or isinstance(cell, bytes) else self._plain(name, cell)
+            return [self.cell(name, part, in_list=True) for part in cell]
+        if cell is None or isinstance(cell, bytes):
+            return cell
+        new = self._plain(name, cell)
+        if self.moved and new == cell and not (_ANSWER.search(name) or _BOOKKEEPING.search(name)):
+            self._check_table(name, str(cell), in_list)
+        return new
+
+    def _check_table(self, name: str, text: str, in_list: bool) -> None:
+        "Refuse a table with an old number. One number alone may be a coincidence, but not two."
+        values = _values(text)
+        if not values or any(text.strip() == known.old.strip() for known in self.texts):
+            return
+        is_prose = re.search(r"[A-Za-z] [A-Za-z]", text) and not re.search(r"[|\t]|</t", text)
+        is_table = len(values) > 1 and _SEPARATES_CELLS.search(text) and not is_prose
+        if is_table or (in_list and _BARE.fullmatch(text)):
+            if self.moved.intersection(values):
+                raise Stale(name)
+        elif _BARE.fullmatch(text) and values[0] in self.old:
+            self.repeated[values[0]] = name
+            if len(self.repeated) > 1 and (stale := self.moved.intersection(self.repeated)):
+                raise Stale(self.repeated[min(stale)])
 
     def _made_from_a_text(self, name: str, cell: Any) -> Any:
         "The new value of a list of words or numbers, a length or a surface form; else None."

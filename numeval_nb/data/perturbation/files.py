@@ -26,6 +26,7 @@ from numeval_nb.data.perturbation.dependents import (
     whole_text,
 )
 from .examples import Perturber
+from .language import require_english
 from .offsets import Rewritten
 from .tables import Target, name_of, rows_of, writer
 from .tally import Dropped, Tally
@@ -153,6 +154,8 @@ class Columns:
     def changes(self, perturber: Perturber, row: Row) -> _Cells:
         "The new cells of `row`."
         texts = {row.column(name): whole_text(row, name) for name in self.inputs}
+        for text in texts.values():
+            require_english(text)
         solved = self._solved(perturber, row, list(texts.values()))
         rewritten = {key: Rewritten.of(perturber.change(text)) for key, text in texts.items()}
         others = followed(other_cells(row, self.needed), rewritten, new_values=True)

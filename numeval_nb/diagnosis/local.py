@@ -93,15 +93,18 @@ def causal(
         converses = converses and encoder.literal(asking.template) != asking.template
     # Whoever asks for more tokens expects an answer that runs over several lines.
     one_line = not (converses or asking.max_new_tokens)
-    ranks = rank and not encoder.thinks
+    thinks = lm.thinks(asking.system_prompt or WORKING)
+    if thinks and not encoder.thinks:
+        identity += " thinks unprompted"
+    ranks = rank and not thinks
 
     def prompt(question: Question) -> str:
         text = encoder.literal(question.text)
         turn = instructed(text, question.working) if asking.system_prompt else text
         system = asking.system_prompt or (WORKING if question.working else BRIEFLY)
-        shots = _SHOTS if question.working and not encoder.thinks else ()
+        shots = _SHOTS if question.working and not thinks else ()
         usual = encoder.chat(system, turn, think=True, shots=shots)
-        is_all_its_own = encoder.thinks or (question.working and encoder.chats)
+        is_all_its_own = thinks or (question.working and encoder.chats)
         return asking.prompt(
             replace(question, text=text), usual if is_all_its_own else f"{usual}Answer:"
         )
@@ -135,7 +138,8 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
     ends = listed_ends(model) | {tokenizer.eos_token_id}
     context = getattr(model.config, "max_position_embeddings", None) or ROOM
     limit = asking.max_new_tokens or min(ROOM, context - 1)
-    options = {"do_sample": False, "num_beams": 1, "forced_eos_token_id": None}
+    unpenalised = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
+    options = {"do_sample": False, "num_beams": 1, "forced_eos_token_id": None} | unpenalised
 
     def prompt(question: Question) -> str:
         usual = instructed(question.text, True) if question.working else question.text
@@ -178,5 +182,5 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
 
     replies = partial(_replies, write, probabilities if rank else None)
     setup = {"revision": spec.revision, "device": runtime.device, "precision": runtime.precision}
-    identity = spec.model_dump_json() + runtime.precision
+    identity = f"{spec.model_dump_json()}{runtime.precision} {options}"
     return Subject(name, replies, identity, spec.name, setup=setup, prompt=prompt, ranks=rank)

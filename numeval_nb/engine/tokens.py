@@ -37,6 +37,13 @@ Shots = Sequence[tuple[str, str]]  # questions with their answers, shown first a
 _ROLES = ("user", "assistant")
 
 
+def _messages(turns: Sequence[tuple[str, str]], in_parts: bool) -> list[dict[str, object]]:
+    return [
+        {"role": role, "content": [{"type": "text", "text": text}] if in_parts else text}
+        for role, text in turns
+    ]
+
+
 @dataclass(frozen=True)
 class Prompt:
     "The text that a model continues. `id` names it in errors."
@@ -83,11 +90,23 @@ class Encoder:
         )
         if reply is not None:
             turns.append(("assistant", reply))
-        first, *others = [{"role": role, "content": text} for role, text in turns]
         try:
-            return str(render([{"role": "system", "content": system}, first, *others]))
+            return str(render(_messages([("system", system), *turns], self._wants_parts)))
         except TemplateError:  # the template has no system role
-            return str(render([first | {"content": f"{system}\n\n{first['content']}"}, *others]))
+            turns[0] = ("user", f"{system}\n\n{turns[0][1]}")
+            return str(render(_messages(turns, self._wants_parts)))
+
+    @cached_property
+    def _wants_parts(self) -> bool:
+        "Whether the template, made for pictures too, drops a message that is not a list of parts."
+
+        def shows(in_parts: bool) -> bool:
+            messages = _messages([("user", "Hello")], in_parts)
+            with suppress(TemplateError, TypeError):
+                return "Hello" in self.tokenizer.apply_chat_template(messages, tokenize=False)
+            return False
+
+        return not shows(in_parts=False) and shows(in_parts=True)
 
     @property
     def chats(self) -> bool:

@@ -43,6 +43,7 @@ def _shape(model: ModelSpec) -> _Shape | None:
         return None
     with torch.device("meta"):
         built = AutoModel.from_config(config)
+    config = config.get_text_config(decoder=True) if hasattr(config, "text_config") else config
     embeddings = built.get_input_embeddings().weight.numel()
     return _Shape(
         built.num_parameters() - embeddings,

@@ -28,6 +28,7 @@ class Adapters:
         self._peft: Any = None
         self._keys: dict[str, str] = {}  # peft's own keys must be usable as module names
         self._made = 0
+        self.active: str | None = None  # the one last given to `use`
 
     @property
     def names(self) -> list[str]:
@@ -99,4 +100,5 @@ class Adapters:
             self._peft.set_adapter(key, inference_mode=not train)
         elif self._peft is not None:
             self._peft.base_model.disable_adapter_layers()
+        self.active = name
         self._model.train(train)

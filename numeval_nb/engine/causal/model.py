@@ -31,6 +31,7 @@ from numeval_nb.engine.loading import (
     load_config,
     load_tokenizer,
     load_weights,
+    processor_template,
     settle,
     stored_quantization,
 )
@@ -41,8 +42,10 @@ from ..shortage import memory_advice
 from ..specs import ModelSpec, Recipe, Runtime
 from ..tokens import Encoder, Prompt
 from ..tree import Continuation, Tokens, Tree, shared_length
+from ...scoring.replies.thinking import final_text
 
 _T = TypeVar("_T")
+_OPENING = 16  # tokens within which a model that thinks has said so
 _PIECE = 576  # distinct tokens; smaller pieces lose speed, and larger ones only cost memory
 
 # %% ../../../nbs/engine/causal/model.ipynb #d5655ffb
@@ -62,12 +65,16 @@ class LocalModel:
         self._stored = stored_quantization(config, spec)
         self._listed_ends = listed_ends(self.model)  # before a path replaces the configuration
         self.path: ComputePath = TunedPath(self.model) if tuned else PlainPath(self.model)
-        limit = getattr(config, "max_position_embeddings", None) or tokenizer.model_max_length
+        text_config = config.get_text_config(decoder=True)
+        limit = getattr(text_config, "max_position_embeddings", None) or tokenizer.model_max_length
+        if hasattr(config, "text_config") and not tokenizer.chat_template:
+            tokenizer.chat_template = processor_template(spec)
         self.encoder = Encoder(tokenizer, limit)
         if "<|im_end|>" in tokenizer.get_vocab():
             self.encoder.end = tokenizer.convert_tokens_to_ids("<|im_end|>")
         self.adapters = Adapters(self.model, self._speed_up)
         self.tokens_seen = 0  # before any sharing
+        self._thinks = dict[tuple[str, str | None], bool]()  # by system prompt and adapter
         self._speed_up()
 
     def _speed_up(self) -> None:
@@ -183,6 +190,26 @@ class LocalModel:
         "Every token that ends a reply: the tokenizer's, the template's and the configurations'."
         ends = {self.encoder.end, self.encoder.tokenizer.eos_token_id}
         return ends | self.encoder.turn_ends | self._listed_ends
+
+    def thinks(self, system: str = "Answer the question.") -> bool:
+        "Whether the model thinks before it answers. If its template does not say, it is tried."
+        if self.encoder.thinks or not self.encoder.chats:
+            return self.encoder.thinks
+
+        def opens(new: Sequence[int]) -> bool:
+            return final_text(self.encoder.tokenizer.decode(new)) is None
+
+        if (key := (system, self.adapters.active)) not in self._thinks:
+            ends = self.ends
+            trial = Prompt("the system prompt", self.encoder.chat(system, "What is 17 times 24?"))
+            with torch.no_grad():
+                (new,) = self.path.generate(
+                    self.encoder.prompts([trial], _OPENING),
+                    _OPENING,
+                    lambda new: new[-1] in ends or opens(new),
+                )
+            self._thinks[key] = opens(new)
+        return self._thinks[key]
 
     def continued(self, sequences: list[Tokens], limit: int, finished: Finished) -> list[list[int]]:
         "At most `limit` greedy tokens after each of `sequences`."

@@ -4,6 +4,7 @@
 __all__ = ['Finished', 'ComputePath', 'listed_ends', 'Stop', 'PlainPath', 'can_tune', 'TunedPath']
 
 # %% ../../../nbs/engine/causal/paths.ipynb #45b0787f
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from inspect import signature
 from typing import Any, Protocol
@@ -46,7 +47,11 @@ class ComputePath(Protocol):
 def listed_ends(model: Any) -> set[int]:
     "The end tokens in `model`'s configurations. Gemma and Phi name the end of a turn only there."
     ends = set[int]()
-    for config in (model.generation_config, model.config):
+    for config in (
+        model.generation_config,
+        model.config,
+        model.config.get_text_config(decoder=True),
+    ):
         listed = getattr(config, "eos_token_id", None)
         ends.update([listed] if isinstance(listed, int) else listed or ())
     return ends
@@ -70,6 +75,15 @@ class Stop(StoppingCriteria):
         return input_ids.new_tensor([row in self.lengths for row in range(len(input_ids))]).bool()
 
 # %% ../../../nbs/engine/causal/paths.ipynb #c4ac01ee
+def _rotary_switch(config: Any) -> int:
+    "The length beyond which LongRoPE changes its frequencies. Other models never reach it."
+    rotary = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
+    for kind in (rotary, *rotary.values()):  # each kind of layer may have its own
+        if isinstance(kind, dict) and kind.get("rope_type") == "longrope":
+            return int(kind["original_max_position_embeddings"])
+    return sys.maxsize
+
+
 class PlainPath:
     "Padded batches through the stock model."
 
@@ -80,6 +94,7 @@ class PlainPath:
         self.budget = 1024 if model.device.type == "cpu" else 8192
         model.generation_config = GenerationConfig()  # a model's own may sample or penalise
         # In bf16 a deep model's rounding can fail the trial, which the tuned families do not need.
+        self._switch = _rotary_switch(model.config)
         masked = model.config.model_type not in _UNMASKED
         self.pads = masked and (can_tune(model.config) or self._honours_padding())
 
@@ -93,6 +108,17 @@ class PlainPath:
 
     def batches(self, sequences: Sequence[Tokens], extra: int = 0) -> Iterator[list[int]]:
         return padded_batches(sequences, self.budget, extra)
+
+    def _groups(self, sequences: Sequence[Tokens], growth: int = 0) -> list[list[Tokens]]:
+        "The distinct `sequences`, in groups whose members do not disturb one another."
+        groups = dict[object, list[Tokens]]()
+        for sequence in dict.fromkeys(sequences):
+            is_long = len(sequence) > self._switch
+            crosses = not is_long and len(sequence) + growth > self._switch
+            groups.setdefault(is_long if self.pads and not crosses else sequence, []).append(
+                sequence
+            )
+        return list(groups.values())
 
     def _padded(self, sequences: Sequence[Tokens]) -> dict[str, Tensor]:
         ids, mask = pad(sequences, self.model.device, side="left")
@@ -110,11 +136,9 @@ class PlainPath:
         return logits[:, -count:]
 
     def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
-        contexts = list(dict.fromkeys(c.context for c in batch))
         count = max(len(c.answer) for c in batch)
-        groups = [contexts] if self.pads else [[context] for context in contexts]
         rows: dict[Tokens, Tensor] = {}
-        for group in groups:
+        for group in self._groups([c.context for c in batch]):
             rows.update(zip(group, self._last_logits(group, count), strict=True))
         read = torch.cat([rows[c.context][-len(c.answer) :] for c in batch]).float()
         return read[:, list(only)] if only else read
@@ -122,8 +146,20 @@ class PlainPath:
     def generate(
         self, prompts: Sequence[Tokens], limit: int, finished: Finished
     ) -> list[list[int]]:
-        if len(prompts) > 1 and not self.pads:
-            return [self.generate([prompt], limit, finished)[0] for prompt in prompts]
+        written = dict[Tokens, list[int]]()
+        for group in self._groups(prompts, growth=limit - 1):
+            written.update(zip(group, self._generated(group, limit, finished), strict=True))
+        return [written[prompt] for prompt in prompts]
+
+    def _generated(self, prompts: list[Tokens], limit: int, finished: Finished) -> list[list[int]]:
+        before_switch = self._switch + 1 - len(prompts[0])
+        if 0 < before_switch < limit:  # its cached keys would be of the old frequencies
+            (new,) = self._generated(prompts, before_switch, finished)
+            if finished(new):
+                return [new]
+            longer = [(*prompts[0], *new)]
+            (more,) = self._generated(longer, limit - len(new), lambda m: finished([*new, *m]))
+            return [new + more]
         stop = Stop(max(map(len, prompts)), finished)
         output = self.model.generate(
             **self._padded(prompts),

@@ -66,7 +66,7 @@ class Expert:
         prompts = [self._prompt(id, fields) for id, fields in inputs.items()]
         if self.config.answer == "likelihood" and self.task.labels and not self.config.rationale:
             return _ranked(self.lm, prompts, self.task.labels)
-        if not self.adapter and self.config.prompt != "bare" and self.lm.encoder.thinks:
+        if not self.adapter and self.config.prompt != "bare" and self.lm.thinks():
             return after_thinking(self.lm, self.config, inputs)
         return generated(self.lm, self.config, inputs, prompts)
 

@@ -162,10 +162,16 @@ def test_a_rate_limit_fails_no_question_while_others_get_through(server):
     assert replies(server, ["unlucky", *map(str, range(80))], concurrency=2) == [Reply("7")] * 81
 
 
-def test_short_replies_are_charged_little_room(server):
-    server.answer = lambda request: saying("7")
-    assert replies(server, ["?"] * 25) == [Reply("7")] * 25
-    assert sum(rooms(server)) <= 30_000  # one minute of a new account's tokens
+def test_no_request_fails_at_30_000_tokens_a_minute(server):
+    charged = Counter()
+
+    def answer(request):
+        minute = time.monotonic() // 0.1  # on the clock of the fixture's short waits
+        charged[minute] += request["max_tokens"]
+        return saying("7") if charged[minute] <= 30_000 else refusing("Rate limit reached.", 429)
+
+    server.answer = answer
+    assert replies(server, ["?"] * 60) == [Reply("7")] * 60 and set(rooms(server)) == {1024}
 
 
 def needing(tokens, most=None, refusal=None):

@@ -1,6 +1,6 @@
 """Every `numeval` command in the README and the manual, in the order that its page gives.
 
-Models and profiles are swapped for tiny ones, downloads come from a server that the test starts
+Models and profiles are swapped for tiny ones, downloads and endpoints are servers that the test starts
 on loopback, and what needs GPUs or a cluster is a dry run.
 """
 
@@ -16,6 +16,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from mock_endpoint import chat_server, saying
 
 from numeval_nb.data.downloads import FILES, DataFile
 
@@ -71,6 +72,13 @@ def mirror(tmp_path):
         server.shutdown()
 
 
+@pytest.fixture
+def endpoint():
+    with chat_server() as mock:
+        mock.answer = lambda request: saying("7")
+        yield mock.url
+
+
 def furnish(folder, listed):
     """The files that a page's commands read and do not write."""
     shutil.copytree(ROOT / "book" / "manual" / "samples", folder, dirs_exist_ok=True)
@@ -99,6 +107,7 @@ def test_the_commands_of_a_page_run(
         "google-bert/bert-base-uncased": encoder.name,
         "sentence-transformers/all-MiniLM-L6-v2": encoder.name,
         "ib0": "lo",
+        "http://localhost:8000/v1": request.getfixturevalue("endpoint"),
         "tcp://head-node:8786": address,
     }
     for given in commands(page):

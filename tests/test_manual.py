@@ -1,7 +1,7 @@
 """Every `numeval` command in the README and the manual, in the order that its page gives.
 
-Models and profiles are swapped for tiny ones, downloads and endpoints are servers that the test starts
-on loopback, and what needs GPUs or a cluster is a dry run.
+Models and profiles are swapped for tiny ones, downloads and endpoints are servers that the test
+starts on loopback, and what needs GPUs or a cluster is a dry run.
 """
 
 import hashlib

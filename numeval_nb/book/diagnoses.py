@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..diagnosis.errors.explaining import KIND_NAMES, explanation_of
+from ..diagnosis.findings import FORMAT
 from ..diagnosis.views.page import model_html
 from ..files.columns import Reading
 from ..files.reading import read_json
@@ -21,7 +22,7 @@ _Record = Mapping[str, Any]
 
 def reference(path: str) -> Any:
     "The reference record at `path`."
-    return read_json(Store().folder / path, 1)
+    return read_json(Store().folder / path, FORMAT)
 
 # %% ../../nbs/book/diagnoses.ipynb #28aa229c
 class Diagnoses(list[tuple[_Record, _Record]]):
@@ -36,7 +37,7 @@ class Diagnoses(list[tuple[_Record, _Record]]):
     def in_folder(cls, runs: str | Path | None) -> "Diagnoses":
         "Those of every report in a user's folder of runs."
         paths = sorted(Path(runs).expanduser().glob("reports/*.json")) if runs else []
-        return cls(pair for path in paths for pair in cls.of(read_json(path, 1)))
+        return cls(pair for path in paths for pair in cls.of(read_json(path, FORMAT)))
 
     def _repr_html_(self) -> str:
         shown = "".join(

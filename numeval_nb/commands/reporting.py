@@ -36,7 +36,7 @@ def _gate(found: Mapping[str, Any]) -> tuple[int, int]:
     "How many of a user's questions, or else of the skill questions, were right, and of how many."
     counts = found["yours"][0] if found["yours"] else found["overall"]
     unasked = found["unasked"]["yours" if found["yours"] else "skills"]
-    return counts["right"], counts["n"] + counts["cut_off"] + counts["failed"] + unasked
+    return counts["right"], counts["n"] + counts["failed"] + unasked
 
 
 def _fields(text: str | None) -> dict[str, object] | None:

@@ -18,7 +18,7 @@ import numeval_nb
 from ..core import NumevalError
 from ..data.downloads import data_folder
 from ..data.question_sets import QuestionSet, read_questions
-from .findings import compared, findings
+from .findings import FORMAT, compared, findings
 from .kept import KeptReplies
 from .marks import Mark, mark
 from .questions import Question
@@ -186,7 +186,7 @@ def report(
     settings = asdict(asking) | {"form": form, "answer_regex": answer_regex}
     settings |= asdict(plan) | {"only": list(plan.only), "fresh": list(plan.fresh)}
     settings["extra_body"] = extra_body and dict(extra_body)
-    result = {"format": 1, "finished": now(), "settings": settings, "models": found}
+    result = {"format": FORMAT, "finished": now(), "settings": settings, "models": found}
     result["version"] = numeval_nb.__version__
     result["judging"] = questions.judging() if questions else None
     if path and (aside := save(result, path)):

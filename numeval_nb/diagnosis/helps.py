@@ -47,11 +47,11 @@ def _stories(digits: int, round: int, seed: int) -> Iterator[Question]:
 def help_rounds(
     curves: Sequence[Mapping[str, Any]], rounds: int, seed: int
 ) -> list[list[Question]]:
-    "The questions by round, for a model with these `curves`. None, if its arithmetic never broke."
+    "The questions by round, for a model with these `curves`. None, if its arithmetic never failed."
     broken = [
-        (curve["name"], max(4, curve["breaks_at"]))
+        (curve["name"], max(4, curve["breaks_at"] or 0))
         for curve in curves
-        if curve["breaks_at"] and curve["name"] not in ("compare", "copy")
+        if (curve["breaks_at"] or curve["lacks_skill"]) and curve["name"] not in ("compare", "copy")
     ]
     if not broken:
         return []

@@ -7,8 +7,18 @@ __all__ = ['RELIABLE', 'operands', 'operation_question', 'next_questions', 'lack
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
+from itertools import takewhile
 from typing import Any, Literal
 
+from numeval_nb.diagnosis.evidence.breaks import (
+    TRIALS,
+    confirmed,
+    trial_questions,
+    trials_of,
+    unrepeated,
+)
+from .evidence.cut_offs import pile_up
 from .marks import Mark, cells_of, score_of
 from .questions import WORDINGS, Question, close_pair, worded
 from ..numerals.find import find_numerals
@@ -36,7 +46,7 @@ def operands(operation: str, digits: int, rng: random.Random) -> tuple[Sequence[
     return (a, b), {"add": a + b, "subtract": a - b, "multiply": a * b}[operation]
 
 
-def operation_question(operation: str, digits: int, round: int, seed: int) -> Question:
+def operation_question(operation: str, digits: int, round: int, seed: int | str) -> Question:
     "One question of a curve."
     numbers, gold = operands(
         operation, digits, random.Random(f"{seed}/{round}/{operation}/{digits}")
@@ -46,51 +56,98 @@ def operation_question(operation: str, digits: int, round: int, seed: int) -> Qu
     return Question(f"{operation}/{digits}", round, text, str(gold), chance=chance)
 
 # %% ../../nbs/diagnosis/operations.ipynb #158f37ed
-_State = Literal["holds", "fails", "in doubt", "unusable"]
+_Point = Mapping[str, Any]
+_State = Literal["holds", "fails", "in doubt", "cut off", "unusable"]
 
 
-def _state(point: Mapping[str, Any]) -> _State:
+def _state(point: _Point) -> _State:
     if not point["enough"]:
         return "unusable"
     if point["low"] > RELIABLE:
         return "holds"
-    return "fails" if point["high"] < RELIABLE else "in doubt"
+    if point["at_most"] < RELIABLE:
+        return "fails"
+    return "cut off" if point["cut_off"] > point["n"] / 2 else "in doubt"
+
+
+def _point(score: _Point) -> dict[str, Any]:
+    asked = score["n"] + score["failed"]
+    return {**score, "digits": int(score["name"]), "asked": asked, "state": _state(score)}
 
 
 def _points(marks: Sequence[Mark], operation: str) -> list[dict[str, Any]]:
-    points = (
-        score_of(digits, cell) | {"digits": int(digits), "asked": len(cell)}
-        for digits, cell in cells_of(marks, operation).items()
-    )
-    return sorted((p | {"state": _state(p)} for p in points), key=lambda p: p["digits"])
+    points = (_point(score_of(*cell)) for cell in cells_of(marks, operation).items())
+    return sorted(points, key=lambda point: point["digits"])
 
 
-def _next_length(points: Sequence[Mapping[str, Any]], rounds: int) -> int | None:
-    below = 0
+def _skill_bar(score: _Point) -> float:
+    return float(max(50, score["chance"] + 15))
+
+
+def _is_weak(trial: _Point) -> bool:
+    "Whether `trial` shows that two digits leave no room for a fall."
+    return bool(trial["digits"] == 2 and trial["enough"] and trial["at_most"] < _skill_bar(trial))
+
+
+def _lacks_skill(trial: _Point) -> bool:
+    short = trial["short"]
+    might_be_right = short["right"] + short["cut_off"]
+    return _is_weak(trial) and bool(100 * might_be_right / short["n"] < _skill_bar(short))
+
+# %% ../../nbs/diagnosis/operations.ipynb #178acabd
+def _is_suspect(point: _Point, level: _Point) -> bool:
+    if point is level:
+        return bool(point["state"] == "fails")
+    return point["state"] not in ("holds", "unusable") and bool(point["at_most"] < level["low"])
+
+
+def _needs_more(point: _Point, rounds: int) -> bool:
+    is_settled = point["state"] == "holds" and not point["cut_off"]  # one may be the first of many
+    finished = point["n"] - point["cut_off"]
+    return not is_settled and bool(point["asked"] < rounds and finished >= point["asked"] / 2)
+
+
+def _next_step(
+    points: Sequence[_Point], trials: Sequence[_Point], rounds: int
+) -> tuple[Literal["search", "trial"], int] | None:
+    "What to ask next, and at how many digits."
+    tried = [trial["digits"] for trial in trials]
+    has_spare_trials = len(tried) < TRIALS - 1
+    below = 1
     for point in points:
+        level = points[0]
         digits: int = point["digits"]
-        may_be_usable = point["n"] >= point["asked"] / 2
-        is_open = point["state"] == "in doubt" or (point["state"] == "unusable" and may_be_usable)
-        if is_open and point["asked"] < rounds:
-            return digits
-        if point["state"] == "unusable":
+        if _is_suspect(point, level) and digits not in tried:
+            if has_spare_trials and digits - below > 1:
+                return "search", (below + digits) // 2
+            if has_spare_trials or digits in _RUNGS:
+                return "trial", digits
+        elif _needs_more(point, rounds):
+            return "search", digits
+        elif point["state"] in ("unusable", "cut off"):
             return None
-        if point["state"] == "fails":
-            return (below + digits) // 2 if digits - below > 1 else None
+        elif point["state"] != "holds" and level["asked"] < rounds:
+            return "search", level["digits"]  # a surer level shows a smaller fall
         below = digits
-    return next((rung for rung in _RUNGS if rung > below), None)
+    return next((("search", rung) for rung in _RUNGS if rung > below), None)
 
 
 def next_questions(marks: Sequence[Mark], rounds: int, seed: int) -> Iterator[Question]:
     "What the searches ask next, given their `marks` so far. Nothing, once they have ended."
     for operation in WORDINGS:
+        trials = trials_of(marks, operation)
+        if confirmed(trials) or len(trials) == TRIALS or any(map(_is_weak, trials)):
+            continue
         points = _points(marks, operation)
-        if digits := _next_length(points, rounds):
-            asked = sum(point["asked"] for point in points if point["digits"] == digits)
-            for round in range(asked, min(asked + _BATCH, rounds)):
-                yield operation_question(operation, digits, round, seed)
+        draw = partial(operation_question, operation)
+        match _next_step(points, trials, rounds):
+            case "trial", digits:
+                yield from trial_questions(operation, draw, digits, len(trials), rounds, seed)
+            case "search", digits:
+                asked = sum(point["asked"] for point in points if point["digits"] == digits)
+                yield from unrepeated(draw, digits, range(asked, min(asked + _BATCH, rounds)), seed)
 
-# %% ../../nbs/diagnosis/operations.ipynb #178acabd
+# %% ../../nbs/diagnosis/operations.ipynb #1bb85411
 def lacks_only_carries(a: int, b: int, answer: int) -> bool:
     "Whether `answer` is `a` + `b` but for some dropped carries."
     carries = {0}  # what the column before may have passed on
@@ -123,15 +180,31 @@ def _carries(marks: Sequence[Mark]) -> dict[str, int]:
     return {"wrong": len(wrong), "dropped_carries": dropped}
 
 
+def _curve(marks: Sequence[Mark], operation: str) -> dict[str, Any]:
+    trials = trials_of(marks, operation)
+    one_digit = [_point(trial["short"]) for trial in trials if trial["digits"] == 2]
+    points = one_digit + _points(marks, operation)
+    lacks_skill = any(map(_lacks_skill, trials))
+    breaks_at = None if lacks_skill else confirmed(trials)
+    piled = pile_up(marks, operation)
+    ends = (breaks_at, piled and piled["digits"])
+    held = takewhile(
+        lambda point: point["state"] == "holds" and point["digits"] not in ends, points
+    )
+    return {
+        "name": operation,
+        "points": points,
+        "trials": trials,
+        "holds_to": max((point["digits"] for point in held), default=None),
+        "breaks_at": breaks_at,
+        "lacks_skill": lacks_skill,
+    }
+
+
 def curves(marks: Sequence[Mark]) -> list[dict[str, Any]]:
-    "For each operation, the shortest length that fails, and the longest below it that holds."
-    found = []
-    for operation in WORDINGS:
-        if points := _points(marks, operation):
-            breaks_at = next((p["digits"] for p in points if p["state"] == "fails"), None)
-            shorter = [p for p in points if not breaks_at or p["digits"] < breaks_at]
-            holds_to = max((p["digits"] for p in shorter if p["state"] == "holds"), default=None)
-            ends = {"holds_to": holds_to, "breaks_at": breaks_at}
-            carries = _carries(marks) if operation == "add" else {}
-            found.append({"name": operation, "points": points} | ends | carries)
-    return found
+    "For each operation, the length up to which every one holds, and that at which it breaks."
+    return [
+        _curve(marks, operation) | (_carries(marks) if operation == "add" else {})
+        for operation in WORDINGS
+        if cells_of(marks, operation)
+    ]

@@ -99,7 +99,7 @@ def _as_given(given: QuestionSet, example: Example, round: int, plan: Plan) -> Q
     options = given.options.get(example.id, ())
     for_qqa = options if list(example.inputs) == ["question"] and len(options) == 2 else ()
     row = given.rows.get(example.id)
-    is_worked = row and numeric and (row.find("solution") or "####" in _label(row))
+    is_worked = row and numeric and (row.find("solution") or "####" in _cell(row, "label"))
     return Question(
         YOURS,
         round,
@@ -117,8 +117,9 @@ def _as_given(given: QuestionSet, example: Example, round: int, plan: Plan) -> Q
     )
 
 
-def _label(row: Row) -> str:
-    return str(row.cells.get(row.find("label") or "", ""))
+def _cell(row: Row, part: str) -> str:
+    cell = row.cells.get(row.find(part) or "")
+    return "" if cell is None else str(cell)
 
 
 def _changed(example: Example, row: Row | None, plan: Plan) -> dict[str, Example]:
@@ -137,14 +138,31 @@ def _changed(example: Example, row: Row | None, plan: Plan) -> dict[str, Example
     }
 
 
+def _problems(given: QuestionSet) -> Iterator[int]:
+    "For each example, the position of the first that it repeats, or shares a `source_row` with."
+    firsts = dict[tuple[str, ...], int]()
+    for position, example in enumerate(given.examples):
+        keys: list[tuple[str, ...]] = [("prompt", given.prompt(example))]
+        row = given.rows.get(example.id)
+        if row and (source := _cell(row, "source_row")):
+            keys.append(("source_row", source))
+        elif row and (id := _cell(row, "id")):
+            keys.append(("id", id, example.gold))  # ids may start again in a joined file
+        first = min(firsts.get(key, position) for key in keys)
+        firsts |= dict.fromkeys(keys, first)
+        yield first
+
+
 def _yours(given: QuestionSet, plan: Plan) -> Iterator[Question]:
     left = plan.problems or plan.rounds
-    for round, example in enumerate(given.examples):
-        question = _as_given(given, example, round, plan)
+    for round, (example, first) in enumerate(zip(given.examples, _problems(given), strict=True)):
+        question = replace(_as_given(given, example, round, plan), problem=str(first))
         yield question
         if question.choices or question.spans:
             continue
-        others = _changed(example, given.rows.get(example.id), plan) if left else {}
+        others = (
+            _changed(example, given.rows.get(example.id), plan) if left and first == round else {}
+        )
         left -= bool(others)
         if example.equation or example.answers:
             with suppress(NumevalError):
@@ -152,7 +170,7 @@ def _yours(given: QuestionSet, plan: Plan) -> Iterator[Question]:
                 if larger and larger.inputs != example.inputs:
                     others[f"{YOURS} FACTOR(100)"] = larger
         for cell, version in others.items():
-            yield replace(_as_given(given, version, round, plan), cell=cell)
+            yield replace(_as_given(given, version, round, plan), cell=cell, problem=str(first))
 
 # %% ../../nbs/diagnosis/rounds.ipynb #82feaeb1
 def planned_rounds(plan: Plan, data: Path, given: QuestionSet | None) -> list[list[Question]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from ..core import NumevalError, progress
+from .evidence.sums import next_sums
 from .helps import help_rounds
 from .marks import Mark
 from .operations import curves, next_questions
@@ -73,9 +74,11 @@ class Session:
         return batch
 
     def _searches(self) -> list[Question]:
-        if self._who.tasks is not None or not self._plan.asks("operations"):
+        if self._who.tasks is not None:
             return []
-        return list(next_questions(self.marks, self._plan.rounds, self._plan.seed))
+        state = self.marks, self._plan.rounds, self._plan.seed
+        searches = list(next_questions(*state)) if self._plan.asks("operations") else []
+        return searches or list(next_sums(*state))
 
     def run(self, planned: Sequence[_Round]) -> dict[str, int]:
         "Ask everything, and return how many questions of each part there was no time for."
@@ -88,14 +91,16 @@ class Session:
                 f"{self._who.name}: there is nothing to ask. A system needs a qnli or mwp expert, "
                 "and benchmarks their files; or name a file with --questions"
             )
+        needs_helps = self._plan.asks("helps")
         while (waiting or searches) and not self._must_stop():
             for _ in range(self._put(self._batch(waiting)) if waiting else 0):
                 waiting.popleft()
             if searches and not self._must_stop():
                 self._put([searches])
-                searches = self._searches()
-                if not searches and self._plan.asks("helps"):
-                    waiting += help_rounds(curves(self.marks), self._plan.rounds, self._plan.seed)
+            searches = self._searches()
+            if needs_helps and not searches:
+                waiting += help_rounds(curves(self.marks), self._plan.rounds, self._plan.seed)
+                needs_helps = False
         if all(marked.outcome == "failed" for marked in self.marks):
             raise NumevalError(f"{self._who.name}: every question failed ({self.marks[0].reply})")
         unasked = Counter(_part(question.cell) for question in chain(searches, *waiting))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
+from ..evidence.changes import MATTERS
 from ..operations import RELIABLE
 from .charts import curve_chart, versions_chart
 from .faults import OPERATIONS, has_room
@@ -41,7 +42,9 @@ def _curve(title: str, curve: _Row, bar: float | None, name: str) -> str:
     if not points:
         return ""
     breaks_at = curve["breaks_at"]
-    finding = f"breaks at length {breaks_at}" if breaks_at else "no break was found"
+    finding = "it lacks the skill" if curve.get("lacks_skill") else "no break was confirmed"
+    if breaks_at:
+        finding = f"breaks at length {breaks_at}"
     dashed = f"{bar}%" if bar else "chance"
     chart = curve_chart(points, breaks_at, bar or points[0]["chance"], title)
     return _figure(f"{title}: {finding}. The dashed line is {dashed}.", chart, name)
@@ -67,6 +70,12 @@ def charts(found: _Row) -> str:
     return f'<div class="charts">{"".join(figures)}</div>'
 
 # %% ../../../nbs/diagnosis/views/page.ipynb #127f2d8e
+_EARLIER_RULES = (
+    "This report was made under earlier rules, which left cut-off replies out of every score and "
+    "did not confirm a break on new questions. Run it again before you rely on its findings."
+)
+
+
 def _cost(found: _Row) -> str:
     "How long the asking took here. Nothing is said if replies were reused, or written elsewhere."
     run = found["run"]
@@ -111,6 +120,7 @@ def model_html(found: _Row, report: _Row, folded: bool = False) -> str:
     tables = sheets(found, report.get("judging"))
     return "".join(
         [
+            f"<p>{_EARLIER_RULES}</p>" if report["format"] == 1 else "",
             f"<ul>{lines}</ul>",
             charts(found),
             _folded("Tables", "".join(sheet.render("html") for sheet in tables), not folded),
@@ -121,13 +131,15 @@ def model_html(found: _Row, report: _Row, folded: bool = False) -> str:
 
 # %% ../../../nbs/diagnosis/views/page.ipynb #a3403a0a
 _METHOD = (
-    "Intervals are at 95%. An unparsable reply is not right. One that was cut off or failed is not "
-    "usable, and is left out. A finding, or a point on a curve, needs ten usable replies and three "
-    "quarters of those asked for. A change is measured on paired questions, and is significant if "
-    "p < 0.05 after Holm's correction within its table. An operation is reliable at a length whose "
-    f"interval lies above {RELIABLE}%, and breaks at the first whose interval lies below. The "
-    "rescaled and fresh curves break at the first length that is significantly, and ten points or "
-    "more, below two digits."
+    "A score has its 95% interval, in which repeats and variants of one question count as one. A "
+    "reply that is unparsable or cut off is not right, and a failed request is left out. A finding "
+    "needs ten replies and three quarters of those asked for, and must hold whether the cut-off "
+    "ones would have been right or wrong. A change is measured on paired questions. Its interval "
+    "is widened for the comparisons that are read with it (Bonferroni) and for cut-off replies, "
+    "and it is significant if that leaves out zero. There is no loss only if the interval leaves "
+    f"out a loss of {MATTERS} points. An operation is reliable up to a length if the interval of "
+    f"each length tried so far lies above {RELIABLE}%. A break is a fall from the model's own "
+    "level on short numbers, found by a search and then confirmed on new questions with p < 0.01."
 )
 
 
@@ -139,7 +151,8 @@ def _body(report: _Row) -> Iterator[str]:
         compared = [side_by_side(first, other) for other in others]
         yield "<h2>Side by side</h2>" + "".join(sheet.render("html") for sheet in compared)
         yield _in_latex(compared)
-    yield f"<h2>Method</h2><p>{escape(_METHOD)}</p>"
+    if report["format"] > 1:
+        yield f"<h2>Method</h2><p>{escape(_METHOD)}</p>"
 
 
 def page(report: _Row) -> str:

@@ -4,12 +4,23 @@
 __all__ = ['summary']
 
 # %% ../../../nbs/diagnosis/views/summary.ipynb #393fc0a3
+import math
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
-from ..findings import above_chance
-from .faults import TOO_FEW, diagnoses, has_room, lost
+from ..evidence.changes import MATTERS
+from ..marks import above_chance
+from numeval_nb.diagnosis.views.faults import (
+    TOO_FEW,
+    diagnoses,
+    fall,
+    has_room,
+    loses,
+    lost,
+    obstacle,
+    short_of_a_loss,
+)
 
 _Row = dict[str, Any]
 
@@ -26,88 +37,102 @@ def _skills(found: _Row) -> str:
         return f"Skills: cannot tell, as {TOO_FEW}."
     score = f"It got {overall['right']} of {overall['n']} skill questions right{lost(overall)}"
     good = [row for row in found["skills"] if above_chance(row)]
-    if not any(row["enough"] for row in found["skills"]):
-        return f"{score}. Cannot tell at which it is above chance, as {TOO_FEW}."
+    others = [row for row in found["skills"] if row not in good]
     if good:
         score += f", and is above chance at {_names(good)}."
+    elif all(map(obstacle, others)):
+        return f"{score}; cannot tell at which it is above chance, as {obstacle(*others)}."
     else:
-        score += ", and is not above chance on any skill that can be judged."
-    return score + _unknown(found["skills"])
+        score += ", and is not shown to be above chance on any skill."
+    return score + _unknown(others)
 
 
 def _yours(row: _Row) -> str:
     if not row["n"]:
         return f"Your questions: cannot tell, as {TOO_FEW}."
-    return f"It got {row['right']} of your {row['n']} questions right{lost(row)}."
+    said = f"It got {row['right']} of your {row['n']} questions right{lost(row)}."
+    if row["groups"] < row["n"]:
+        return f"{said} Without repeats and variants they are {row['groups']}."
+    return said
 
 
 def _curve(title: str, curve: _Row) -> str:
-    points = curve["points"]
-    if not points:
+    if not curve["points"]:
         return f"{title}: not supported."
-    first = points[0]
-    known = list(takewhile(lambda point: point["enough"], points))
-    if curve["breaks_at"]:
-        point = next(p for p in points if p["name"] == str(curve["breaks_at"]))
-        length = f"{point['name']} digits" if point in known else f"{point['name']} digits or fewer"
-        fall = f"from {first['value']:.0f}% at two to {point['value']:.0f}%"
-        return f"{title}: it breaks at {length}, {fall}."
-    if known and not curve["readable"]:
-        return f"{title}: cannot tell, as it is not above chance even at two digits."
-    if known and not has_room(first):
-        return f"{title}: cannot tell, as it gets only {first['value']:.0f}% even at two digits."
-    if len(known) < 2:
-        return f"{title}: cannot tell, as {TOO_FEW}."
-    ends = f"from {first['value']:.0f}% to {known[-1]['value']:.0f}%"
-    beyond = "" if known == points else f" Beyond that, cannot tell, as {TOO_FEW}."
-    return f"{title}: no break was found up to {known[-1]['name']} digits ({ends}).{beyond}"
+    first, *longer = curve["points"]
+    if breaks_at := curve["breaks_at"]:
+        shorter = [point for point in longer if int(point["name"]) < breaks_at]
+        or_fewer = " or fewer" if obstacle(*shorter) or any(map(loses, shorter)) else ""
+        return f"{title}: it breaks at {breaks_at} digits{or_fewer}. {fall(curve)}."
+    if not has_room(first):
+        why = obstacle(first) or f"it gets only {first['value']:.0f}% even at two digits"
+        return f"{title}: cannot tell, as {why}."
+    steady = list(takewhile(lambda point: point["verdict"] == "no loss", longer))
+    said = []
+    if steady:
+        ends = f"from {first['value']:.0f}% to {steady[-1]['value']:.0f}%"
+        said.append(
+            f"no break of {MATTERS} points or more up to {steady[-1]['name']} digits ({ends})"
+        )
+    if rest := longer[len(steady) :]:
+        said.append(_in_doubt(rest))
+    return f"{title}: {'. Beyond that, '.join(said)}."
+
+
+def _in_doubt(points: Sequence[_Row]) -> str:
+    "Why `points` show neither a break nor the lack of one."
+    if suspect := next(filter(loses, points), None):
+        return (
+            f"cannot tell, as a fall at {suspect['name']} digits was not confirmed on new questions"
+        )
+    if why := obstacle(*points):
+        return f"cannot tell, as {why}"
+    doubtful = (point for point in points if point["verdict"] == "cannot tell")
+    widest = max(doubtful, key=lambda point: point["needed"] or math.inf)
+    return f"at {widest['name']} digits, {short_of_a_loss(widest, 'rounds')}"
 
 
 def _kinds(rows: Sequence[_Row]) -> str:
     if not rows:
         return "Decimals and negatives: not supported."
     whole, *others = rows
-    known = [row for row in others if row["enough"]]
-    if not known:
-        return f"Decimals and negatives: cannot tell, as {TOO_FEW}."
-    if hard := [row["name"] for row in known if row["clear"] and row["change"] < 0]:
-        said = f"It is significantly worse with {' and '.join(hard)}."
-    elif has_room(whole):
-        said = f"It shows no significant loss with {' or '.join(row['name'] for row in known)}."
-    else:
-        return "Decimals and negatives: cannot tell, as it too often misses whole numbers."
-    return said + _unknown(others)
+    hard = [row["name"] for row in others if loses(row)]
+    said = [f"It is significantly worse with {' and '.join(hard)}."] if hard else []
+    if has_room(whole):
+        rest = (row for row in others if not loses(row))
+        said += [f"{row['name'].capitalize()}: {short_of_a_loss(row, 'rounds')}." for row in rest]
+    why = obstacle(whole) or "it too often misses whole numbers"
+    return " ".join(said) or f"Decimals and negatives: cannot tell, as {why}."
 
 
 def _forms(rows: Sequence[_Row]) -> str:
     if not rows:
         return "Surface forms: not supported."
-    known = [row for row in rows[1:] if row["enough"]]
-    if not known:
-        return f"Surface forms: cannot tell, as {TOO_FEW}."
-    if helpful := [row for row in known if row["clear"] and row["change"] > 0]:
+    original, *others = rows
+    if helpful := [row for row in others if row["clear"] and row["change"] > 0]:
         best = max(helpful, key=lambda row: row["change"])
         said = f"The {best['name']} form helps most, by {best['change']:.0f} points."
+    elif obstacle(original) or all(map(obstacle, others)):
+        return f"Surface forms: cannot tell, as {obstacle(original) or obstacle(*others)}."
     elif any(map(above_chance, rows)):
-        said = "No surface form helps significantly."
+        said = "No surface form is shown to help."
     else:
-        return "Surface forms: cannot tell, as it is not above chance in any."
-    return said + _unknown(rows[1:])
+        return "Surface forms: cannot tell, as it is not shown to be above chance in any."
+    return said + _unknown([row for row in others if row not in helpful])
 
 
 def _unknown(rows: Sequence[_Row]) -> str:
-    unknown = [row for row in rows if not row["enough"]]
-    return f" Cannot tell for {_names(unknown)}, as {TOO_FEW}." if unknown else ""
+    unknown = list(filter(obstacle, rows))
+    return f" Cannot tell for {_names(unknown)}, as {obstacle(*unknown)}." if unknown else ""
 
 # %% ../../../nbs/diagnosis/views/summary.ipynb #8dfe8995
 def _gaps(found: _Row) -> Iterator[str]:
     counts = found["replies"]
     asked = sum(counts.values())
     if counts["cut_off"]:
-        yield (
-            f"{counts['cut_off']:,} of {asked:,} replies were cut off before they ended, and are "
-            "left out of every score."
-        )
+        said = f"{counts['cut_off']:,} of {asked:,} replies were cut off, and count as not right."
+        piles = [f"{p['where']} ({p['cut_off']:,} of {p['n']:,})" for p in found["cut_offs"]]
+        yield f"{said} They pile up in {'; '.join(piles)}." if piles else said
     if counts["failed"]:
         cause = next(iter(found["causes_of_failure"]))
         yield f"{counts['failed']:,} of {asked:,} requests failed, and are left out ({cause})."

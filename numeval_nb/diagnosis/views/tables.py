@@ -40,7 +40,8 @@ def _counts(row: _Row) -> str:
     others = [key for key in ("unparsable", "cut_off", "failed") if row.get(key)]
     lost = "".join(f"; {row[key]} {key.replace('_', ' ')}" for key in others)
     chance = f"; chance {row['chance']:.0f}%" if row["chance"] else ""
-    return f"{row['right']} of {row['n']}{lost}{chance}"
+    problems = f"; {row['groups']} distinct" if row.get("groups", row["n"]) < row["n"] else ""
+    return f"{row['right']} of {row['n']}{lost}{problems}{chance}"
 
 
 def _scores(title: str, rows: Sequence[_Row], *notes: str) -> Sheet:
@@ -72,10 +73,25 @@ def worked_sheets(title: str, found: _Row) -> Iterator[Sheet]:
 def _helps(rows: Sequence[_Row]) -> Sheet:
     named = [{**row, "name": f"{row['name']}, on {row['on']}"} for row in rows]
     note = (
-        "At the lengths where its arithmetic breaks. The interpreter is compared with working step "
+        "At the lengths where its arithmetic fails. The interpreter is compared with working step "
         "by step, and the others with the plain question."
     )
     return _scores("What helps", named, note)
+
+
+def _trials(found: _Row) -> Sheet:
+    curves = {"Rescaled sums": found["rescaled"], "Fresh sums": found["fresh"]}
+    curves |= {OPERATIONS[curve["name"]]: curve for curve in found.get("operations", [])}
+    rows = [
+        {**row, "name": f"{title}, {row['name']}"}
+        for title, curve in curves.items()
+        for trial in curve.get("trials", [])
+        for row in (trial["short"], trial)
+    ]
+    note = (
+        "Each change is from the row above it, with a 99% interval. A significant loss is a break."
+    )
+    return _scores("Suspected breaks, on new questions, by digits", rows, note)
 
 
 def _failures(failures: Sequence[_Row]) -> Sheet:
@@ -116,6 +132,7 @@ def _all_sheets(found: _Row, judging: str | None) -> Iterator[Sheet]:
         for point in curve["points"]
     ]
     yield _scores("Each operation, by digits", points)
+    yield _trials(found)
     yield _failures(found["failures"])
     if found["tokenizer"]:
         yield probe_sheet([found["tokenizer"]])

@@ -68,7 +68,7 @@ def test_replies_that_are_always_cut_off_make_no_finding(server, report_on_serve
     status, out, _ = report_on_server("--rounds", 12, "--fail-under", 1)
     (found,) = json.loads((tmp_path / "r.json").read_text())["models"]
     assert status == 1 and all("cannot tell" in line for line in found["summary"][:5])
-    assert (found["overall"]["n"], found["overall"]["cut_off"]) == (0, 72)
+    assert (found["overall"]["n"], found["overall"]["cut_off"]) == (72, 72)
     for shown in (out, (tmp_path / "r.html").read_text()):
         assert "420 of 420 replies were cut off" in shown
 
@@ -82,7 +82,7 @@ def test_long_numbers_that_are_cut_off_are_no_break(server):
     server.answer = answer
     (found,) = report("m", endpoint=server.url, rounds=12, only="skills")["models"]
     assert found["fresh"]["breaks_at"] is None and not found["failures"]
-    assert "up to 5 digits (from 100% to 100%). Beyond that, cannot tell" in found["summary"][2]
+    assert "cannot tell, as too many replies were cut off" in found["summary"][2]
 
 
 def test_an_endpoints_faults_are_not_wrong_answers(server, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import re
 from decimal import Context
+from html import escape
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,9 @@ from solvers import exact, needs_e_digit
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from numeval_nb import NumevalError, report
-from numeval_nb.diagnosis.findings import findings
+from numeval_nb.diagnosis.findings import FORMAT, findings
 from numeval_nb.diagnosis.marks import Mark, mark
+from numeval_nb.diagnosis.views.faults import faults
 from numeval_nb.diagnosis.views.page import page
 from numeval_nb.diagnosis.views.summary import summary
 from numeval_nb.diagnosis.worked import gsm8k
@@ -48,7 +50,7 @@ def no_signs(question):
     [(exact, None, None), (up_to_four_digits, 5, 5), (three_significant, None, 4)],
 )
 def test_a_known_fault_is_found_where_it_is(model, rescaled, fresh):
-    (found,) = report(model, rounds=24, only="skills")["models"]
+    (found,) = report(model, only="skills")["models"]
     assert (found["rescaled"]["breaks_at"], found["fresh"]["breaks_at"]) == (rescaled, fresh)
     assert ("no break" in found["summary"][2]) == (fresh is None)
     assert bool(found["failures"]) == bool(fresh) and "helps most" not in found["summary"][4]
@@ -56,7 +58,7 @@ def test_a_known_fault_is_found_where_it_is(model, rescaled, fresh):
 
 def test_signs_forms_and_models_are_compared(tmp_path):
     first, second = report(no_signs, needs_e_digit, rounds=24, out=tmp_path / "a.html")["models"]
-    assert first["summary"][3] == "It is significantly worse with negatives."
+    assert first["summary"][3].startswith("It is significantly worse with negatives. Decimals")
     assert second["summary"][4] == "The e-digit form helps most, by 100 points."
     gains = {row["name"]: (row["change"], row["clear"]) for row in second["against_first"]}
     assert gains["comparison"] == (-100, True) and gains["passages"] == (-100, True)
@@ -116,7 +118,7 @@ def test_every_kind_of_folder_is_examined(tiny, encoder, trained, tmp_path):
 def test_a_model_that_gets_nothing_right_is_cleared_of_nothing():
     lines = report(lambda question: 0, rounds=12)["models"][0]["summary"]
     assert all("cannot tell" in line for line in lines[1:7])
-    assert not any("reliable up to" in line or "no fault" in line for line in lines)
+    assert not any("reliable up to" in line or "no loss" in line for line in lines)
 
 
 def test_a_model_that_seldom_adds_rightly_is_not_said_to_be_steady():
@@ -208,17 +210,18 @@ def test_choices_are_shown(header, choices, gold, tmp_path):
 
 def test_the_reference_reports_say_what_their_marks_show():
     for path in (Store().folder / "reports").glob("*.json.gz"):
-        stored = read_json(path, 1)
+        stored = read_json(path, FORMAT)
         for model in stored["models"]:
             found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
             assert summary(found, bool(model["skills"])) == model["summary"]
+            assert faults(found) == model["faults"]
             for key in ("skills", "operations", "gsm8k"):
                 assert rounded(found[key], ".9f") == rounded(model[key], ".9f")
         assert "cut off" in page(stored)
 
 
 def test_the_reference_replies_to_gsm8k_are_marked_as_the_code_marks_them(benchmarks):
-    stored = read_json(Store().folder / "reports/gsm8k.json.gz", 1)
+    stored = read_json(Store().folder / "reports/gsm8k.json.gz", FORMAT)
     settings = stored["settings"]
     questions = gsm8k(benchmarks, settings["problems"], settings["fresh"], settings["seed"])
     for question, kept in zip(questions, stored["models"][0]["marks"], strict=True):
@@ -227,12 +230,17 @@ def test_the_reference_replies_to_gsm8k_are_marked_as_the_code_marks_them(benchm
 
 
 def test_the_readme_repeats_the_gsm8k_report(root):
-    (found,) = read_json(Store().folder / "reports/gsm8k.json.gz", 1)["models"]
+    (found,) = read_json(Store().folder / "reports/gsm8k.json.gz", FORMAT)["models"]
     for key in ("versions", "redone"):
         row = " | ".join(f"{version['value']:.0f}" for version in found["gsm8k"][key])
         assert f"| {row} |" in (root / "README.md").read_text("utf-8")
 
 
-def test_a_report_of_the_last_release_still_makes_a_page(root):
-    stored = read_json(root / "tests/formats/report-1.json", 1)
-    assert stored["models"][0]["summary"][2] in page(stored)
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_a_report_of_each_format_still_makes_a_whole_page(format, root):
+    stored = read_json(root / f"tests/formats/report-{format}.json", FORMAT)
+    (found,) = stored["models"]
+    shown = page(stored)
+    assert all(escape(line) in shown for line in found["summary"])
+    assert all(f"{row['right']} of {row['n']}" in shown for row in found["skills"])
+    assert ("earlier rules" in shown) == (format == 1)

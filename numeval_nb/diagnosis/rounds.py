@@ -146,8 +146,10 @@ def _problems(given: QuestionSet) -> Iterator[int]:
         row = given.rows.get(example.id)
         if row and (source := _cell(row, "source_row")):
             keys.append(("source_row", source))
-        elif row and (id := _cell(row, "id")):
-            keys.append(("id", id, example.gold))  # ids may start again in a joined file
+        elif row:
+            with suppress(NumevalError):  # several columns could be the id
+                if id := _cell(row, "id"):
+                    keys.append(("id", id, example.gold))  # ids may start again in a joined file
         first = min(firsts.get(key, position) for key in keys)
         firsts |= dict.fromkeys(keys, first)
         yield first

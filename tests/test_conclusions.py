@@ -233,7 +233,9 @@ def test_a_verdict_that_hangs_on_cut_off_replies_is_not_given(first, second):
     assert (row["verdict"], row["clear"], row["needed"]) == ("cannot tell", False, None)
 
 
-def test_cut_off_replies_are_not_right_and_failed_requests_are_missing(cut_off, tmp_path):
+def test_cut_off_replies_are_not_right_and_failed_requests_are_missing(
+    cut_off, monkeypatch, tmp_path
+):
     file = tmp_path / "a.csv"
     file.write_text("question,answer\n" + "".join(f"Add {n} and 1.,{n + 1}\n" for n in range(100)))
     found = cut_off(lambda q: solvers.numbers(q)[0] >= 40, only="yours", questions=file)
@@ -243,6 +245,7 @@ def test_cut_off_replies_are_not_right_and_failed_requests_are_missing(cut_off, 
     def fails(question):
         return solvers.exact(question) if solvers.numbers(question)[0] < 40 else 1 / 0
 
+    monkeypatch.undo()
     (row,) = examined(fails, only="yours", questions=file)["yours"]
     assert (row["value"], row["n"], row["failed"]) == (100, 40, 60)
 

@@ -54,7 +54,7 @@ def simulated(
 
 # %% ../../nbs/book/false_alarms.ipynb #223c41eb
 def error_rates(
-    seeds: range, data: Path, levels: Sequence[int] = (70, 80, 85, 90, 95)
+    seeds: range, data: Path, levels: Sequence[int] = (70, 80, 85, 95)
 ) -> dict[str, Any]:
     "What default reports say of solvers that are steady at each of `levels`, and of falling ones."
     plan = Plan()

@@ -95,9 +95,10 @@ def _lacks_skill(trial: _Point) -> bool:
     return _is_weak(trial) and bool(100 * might_be_right / short["n"] < _skill_bar(short))
 
 # %% ../../nbs/diagnosis/operations.ipynb #178acabd
-def _is_suspect(point: _Point, level: _Point) -> bool:
+def _is_suspect(point: _Point, level: _Point, rounds: int) -> bool:
     if point is level:
-        return bool(point["state"] == "fails")
+        ends_low = point["enough"] and point["asked"] >= rounds and point["value"] < RELIABLE
+        return bool(point["state"] == "fails" or (ends_low and point["state"] == "in doubt"))
     return point["state"] not in ("holds", "unusable") and bool(point["at_most"] < level["low"])
 
 
@@ -117,7 +118,7 @@ def _next_step(
     for point in points:
         level = points[0]
         digits: int = point["digits"]
-        if _is_suspect(point, level) and digits not in tried:
+        if _is_suspect(point, level, rounds) and digits not in tried:
             if has_spare_trials and digits - below > 1:
                 return "search", (below + digits) // 2
             if has_spare_trials or digits in _RUNGS:
@@ -135,10 +136,11 @@ def _next_step(
 def next_questions(marks: Sequence[Mark], rounds: int, seed: int) -> Iterator[Question]:
     "What the searches ask next, given their `marks` so far. Nothing, once they have ended."
     for operation in WORDINGS:
-        trials = trials_of(marks, operation)
+        own = [mark for mark in marks if operation in mark.cell]
+        trials = trials_of(own, operation)
         if confirmed(trials) or len(trials) == TRIALS or any(map(_is_weak, trials)):
             continue
-        points = _points(marks, operation)
+        points = _points(own, operation)
         draw = partial(operation_question, operation)
         match _next_step(points, trials, rounds):
             case "trial", digits:

@@ -35,12 +35,15 @@ def _counted(marks: Sequence[Mark]) -> _Row:
 
 def pile_up(marks: Sequence[Mark], section: str) -> _Row | None:
     "The place in `section` where cut-off replies most plainly pile up, if they do."
-    places = [place | _counted(cell) for place, cell in _places(section, cells_of(marks, section))]
+    cells = cells_of(marks, section)
+    for digits, trial in cells_of(marks, f"trial/{section}/long").items():
+        cells[digits] += trial
+    places = [place | _counted(cell) for place, cell in _places(section, cells)]
     piled = (place | {"name": section} for place in places if place["p"] < 0.001)
     return min(piled, key=lambda place: place["p"], default=None)
 
 
 def pile_ups(marks: Sequence[Mark]) -> list[_Row]:
-    "That place for each section that has one. A trial only repeats a length of its curve."
+    "That place for each section that has one. A trial counts with its curve."
     sections = dict.fromkeys(m.cell.partition("/")[0] for m in marks if m.outcome == "cut_off")
     return [found for name in sections if name != "trial" and (found := pile_up(marks, name))]

@@ -1,7 +1,9 @@
 """Everything that the shipped profiles plan is run, for one step on a tiny model."""
 
 import gc
+import json
 import math
+from collections import defaultdict
 
 import pytest
 from pydantic import BaseModel
@@ -12,7 +14,7 @@ from numeval_nb.models.edigit.config import UNTRAINED
 from numeval_nb.runs.runner import Runner
 from numeval_nb.runs.specs import BaselineRef, Checkpoint, EvaluationSpec
 from numeval_nb.runs.store import Store
-from numeval_nb.studies.catalogue import TABLES
+from numeval_nb.studies.catalogue import TABLES, reading_of
 from numeval_nb.studies.planner import Planner
 from numeval_nb.studies.profiles import PROFILES, load_profile
 from numeval_nb.studies.reproduce import plan
@@ -69,7 +71,7 @@ def no_collections(monkeypatch):
 def test_the_paper_profile_covers_every_cell():
     profile = load_profile("paper")
     needs = {need for table in TABLES.values() for cell in table.cells for need in cell.needs}
-    without_dev_split = {"awpnli~dev", "awpnli~doubled"}
+    without_dev_split = {f"awpnli{cot}~{end}" for cot in ("", "-cot") for end in ("dev", "doubled")}
     assert {need for need in needs if not profile.has(need)} == without_dev_split
 
 
@@ -81,6 +83,51 @@ def test_a_doubling_has_twice_the_steps_and_the_same_development_data(no_data):
     assert [spec.data.split for spec in specs] == ["dev"] * 2
     assert len({(spec.data, spec.trainings[0].id) for spec in specs}) == 1
     assert all(map(profile.has, names))
+
+
+def test_a_doubling_of_the_forgetting_test_measures_the_masked_word_loss(no_data):
+    planner = Planner(load_profile("laptop").changed(allow="generated"), no_data)
+    usual, same, longer = (
+        planner.evaluation(f"msat/forgetting/full/loss{end}") for end in ("", "~dev", "~doubled")
+    )
+    assert same == usual and type(longer.predictor) is type(usual.predictor)
+    assert longer.trainings[-1].recipe.steps == 2 * usual.trainings[-1].recipe.steps
+
+
+def test_an_expert_may_have_a_model_of_its_own_unless_the_user_names_one(tiny, no_data):
+    laptop = load_profile("laptop").changed(allow="generated")
+    own, named = (
+        Planner(profile, no_data).evaluation("qqa-both").model
+        for profile in (laptop, laptop.changed(model=tiny.name))
+    )
+    assert "1.7B" in own.name and own in laptop.models and named.name == tiny.name
+
+
+def test_each_command_under_a_missing_cell_plans_that_cell(numeval, no_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("numeval_nb.engine.specs._latest_commit", lambda name: name)
+    monkeypatch.setattr("numeval_nb.studies.dry_run.cost", lambda *_: (None, None, None))
+    reading = reading_of(Store())
+    missing = defaultdict(list)
+    for table in TABLES.values():
+        for cell, result in zip(table.cells, reading.results(table), strict=True):
+            if result.command and not result.blocked:
+                missing[result.command].append(cell)
+    assert missing
+    for command, cells in missing.items():
+        _, *arguments = command.split()
+        status, out, _ = numeval(
+            *arguments, "--dry-run", "--json", "--data", no_data, "--runs", tmp_path
+        )
+        assert status == 0, command
+        scored = {
+            run["run"].removeprefix("score ").rpartition(", seed")[0] for run in json.loads(out)
+        }
+        profile = load_profile(arguments[-1])
+        planner = Planner(profile, no_data, strict=False)
+        planned = {planner.evaluation(name).id for name in scored if profile.has(name)}
+        for cell in cells:  # two names may be one run
+            needs = cell.given(profile.has).needs
+            assert {planner.evaluation(name).id for name in needs} <= planned, (command, cell)
 
 
 def test_every_planned_spec_survives_json(planned):

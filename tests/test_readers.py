@@ -3,15 +3,18 @@
 import json
 import re
 from dataclasses import replace
+from decimal import Decimal
 from itertools import product
 
 import pytest
 
-from numeval_nb import NumevalError
+from numeval_nb import NumevalError, find_numerals
 from numeval_nb.core import Prediction, inputs_of
 from numeval_nb.data.choosing import choose_data
 from numeval_nb.data.downloads import FILES
-from numeval_nb.data.drop.examples import question
+from numeval_nb.data.drop.examples import perturbed, question
+from numeval_nb.data.drop.folds import are_near_copies, wordings
+from numeval_nb.data.drop.redrawing import redrawn
 from numeval_nb.data.drop.textual_data import textual_data
 from numeval_nb.data.importing import import_files
 from numeval_nb.data.sources import SPLITS
@@ -20,12 +23,15 @@ from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
 from numeval_nb.engine.training.loop import train
 from numeval_nb.models.edigit.config import READERS, UNTRAINED, ReaderConfig
 from numeval_nb.models.edigit.readers import Reader, Readers
+from numeval_nb.numerals.select import RULES
 from numeval_nb.runs.marking import mark
+from numeval_nb.runs.runner import Runner
 from numeval_nb.runs.store import Record, Store, now
 from numeval_nb.scoring.drop import best_drop_score
 from numeval_nb.studies.catalogue import results, select_tables
 from numeval_nb.studies.planner import Planner
 from numeval_nb.studies.profiles import load_profile
+from numeval_nb.studies.reproduce import plan
 
 KINDS = {
     "naqanet": {"passage", "question", "count", "sum"},
@@ -89,6 +95,63 @@ def test_every_head_learns_and_decodes(kind, signs, base, tmp_path):
 def test_genbert_learns_to_write_numbers_and_several_spans(form, base, tmp_path):
     kinds = fitted(base, ReaderConfig(kind="genbert", form=form), MADE_UP, 100, tmp_path)
     assert {"written", "spans"} <= kinds
+
+
+@pytest.mark.parametrize("form", ["original", "10e-based", "e-digit"])
+def test_genbert_on_a_small_budget_writes_numbers_and_marks_operands(form, base, tmp_path):
+    config = ReaderConfig(kind="genbert", form=form, writes="numbers", operands=True)
+    asked = question("", "Of 730 men in 5 ships, 18 left.", "How many did not leave?", ["712"])
+    examples = [*redrawn([asked], "passages", 2), *redrawn([asked], "sums", 1), MADE_UP[0]]
+    assert fitted(base, config, examples, 100, tmp_path) == {"written", "passage"}
+    network = Reader(base, config, tmp_path / "epoch-1").network
+    assert network.encoder.get_input_embeddings().words.weight.equal(
+        Reader(base, config, None).network.encoder.get_input_embeddings().words.weight
+    )
+    page = network.layout.page(examples[0].inputs)
+    scores = network([page])
+    signs = network.signs(scores.source[0, scores.passage_at[0]]).argmax(1) - 1
+    marked = {
+        token.start: int(sign) for token, sign in zip(page.passage.tokens, signs, strict=False)
+    }
+    assert [marked[n.start] for n in find_numerals(page.passage.text)] == [1, 0, -1]
+
+
+def test_redrawing_shows_no_longer_number_and_every_answer_is_right(benchmarks):
+    taught = choose_data("drop-whole", "train", benchmarks).load(benchmarks)[:2000]
+    templates = {re.sub(r"\d", "0", example.inputs["question"]) for example in taught}
+    sentences = " ".join({re.sub(r"\d", "0", example.inputs["passage"]) for example in taught})
+    for example in redrawn(taught, "passages", 300):
+        passage, asked = (re.sub(r"\d", "0", text) for text in example.inputs.values())
+        assert asked in templates
+        assert all(word in sentences for word in passage.split() if "0" in word)
+        operator, *operands = example.equation.split()
+        first, second = map(Decimal, operands)
+        assert Decimal(example.gold) == (first + second if operator == "+" else first - second) >= 0
+        assert second in {n.value for n in find_numerals(example.inputs["passage"])}
+
+
+def test_readers_train_apart_from_all_of_the_dev_set(benchmarks):
+    train, dev, test = (choose_data("drop-whole", s, benchmarks).load(benchmarks) for s in SPLITS)
+    assert len(train) > 13_000 and not {e.group for e in train} & {e.group for e in dev}
+    assert len({example.inputs["passage"] for example in test}) == 579
+    pairs = product(wordings(train + dev).values(), wordings(test).values())
+    assert not any(are_near_copies(*pair) for pair in pairs)
+    after = perturbed(test, "FACTOR(100)", RULES)
+    assert sum("arithmetic" in example.tags for example in after) > 2000
+
+
+def test_the_authors_file_is_imported_under_any_name_and_then_planned(numeval, tmp_path):
+    pair = {"question": "How many?", "answer": {"number": "4300"}}
+    given, data = tmp_path / "dev_mul100.json", tmp_path / "data"
+    given.write_text(json.dumps({"p": {"passage": "4,300 came.", "qa_pairs": [pair]}}))
+
+    def planned():
+        tables = select_tables(["edigit-authors"], "NAQANet")
+        return plan(tables, load_profile("laptop"), Runner(Store(tmp_path), data))
+
+    assert planned() == [] and numeval("data", "import", given, "--data", data)[0] == 2
+    assert numeval("data", "import", given, "--as", "drop-authors", "--data", data)[0] == 0
+    assert [example.gold for example in planned()[0].spec.data.load(data)] == ["4300"]
 
 
 @pytest.mark.parametrize("kind", READERS)

@@ -47,7 +47,7 @@ def test_the_front_page_links_every_verdict_to_its_story(root, reading, tmp_path
     for study in PAPERS:
         for claim, found in judged(study, reading):
             link = f'href="chapters/{study.name}.html#claim-{claim.name}">'
-            word = found.verdict.removesuffix(" at this scale")
+            word = found.shown.removesuffix(" at this scale")
             assert page.count(link) == page.count(link + word) == 1 + claim.central
 
 
@@ -55,7 +55,7 @@ def test_a_story_gives_the_codes_verdict_and_its_reason(reading):
     for study in PAPERS:
         for claim, found in judged(study, reading):
             (told,) = (part for part in story(claim.name, reading).parts if part.verdict)
-            assert told.verdict == found.verdict
+            assert told.verdict == found.shown
             assert found.evidence.startswith(told.text) or "not been run" in told.text
             assert ("not been run" in told.text) == (found.model is None)
 
@@ -71,7 +71,7 @@ def test_a_loss_has_the_sign_that_its_table_gives_it(reading):
 def test_with_no_runs_a_story_has_a_command_and_a_figure_draws_nothing(tmp_path):
     unrun = reading_of(Store(tmp_path))
     told = Cards([story("numnet-plus", unrun)]).html()
-    assert "not tested" in told and "<code>numeval reproduce " in told
+    assert "not run" in told and "<code>numeval reproduce " in told
     assert "What came out" not in told
     assert [name for name, draw in FIGURES.items() if draw(unrun)] == []
 
@@ -107,7 +107,7 @@ def test_stories_and_figures_follow_a_readers_own_runs(trained):
     told = Cards(story(claim.name, yours) for study in PAPERS for claim in study.claims).html()
     assert "What came out" in told and "generated data" in told and "MiniLM" not in told
     captions = {name: found.caption for name, draw in FIGURES.items() if (found := draw(yours))}
-    assert {"mamet-routed", "msat-main"} <= captions.keys()
+    assert "msat-main" not in captions, "these runs have no writer"
     assert "SmolLM2" not in captions["mamet-routed"]
 
 

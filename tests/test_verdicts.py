@@ -8,7 +8,7 @@ import pytest
 
 from numeval_nb.tables import simulation
 from numeval_nb.tables.claims import Gate
-from numeval_nb.tables.verdicts import judge
+from numeval_nb.tables.verdicts import judge, verdict_sheet
 
 CLAIM = simulation.NEW_BEATS_OLD
 ARMS = CLAIM.arms
@@ -39,6 +39,23 @@ CASES = {
         "not tested",
         ["converged"],
     ),
+    "a new method that is still climbing": (
+        {"new": [60, 61, 59], "old": [60, 61, 59], "new__doubled": [68] * 3},
+        "not tested",
+        ["converged"],
+    ),
+    "a gain that survives as both climb": (
+        {"new": [70, 71, 69], "old": [60, 61, 59], "new__doubled": [69] * 3}
+        | {"old__doubled": [69] * 3},
+        "holds",
+        [],
+    ),
+    "no longer training of the new method": (
+        {"new": [70] * 3, "old": [60] * 3, "new__doubled": []},
+        "not tested",
+        ["converged"],
+    ),
+    "a deficit under a ceiling": ({"new": [85] * 3, "old": [99] * 3}, "does not hold", []),
     "no longer training": (
         {"new": [70] * 3, "old": [60] * 3, "old__doubled": []},
         "not tested",
@@ -106,6 +123,40 @@ def test_a_rival_with_no_room_is_named(tmp_path):
     best = replace(CLAIM, keys=keys, sides=["for the new", "for the old", "for the other"])
     (found,) = judge("paper", [best], reading)
     assert not found.checks["room"] and "for the other, too near the limit" in found.reason
+
+
+def test_a_large_gain_may_shrink_by_a_third(tmp_path):
+    runs = {"new": [90] * 3, "old": [60] * 3, "new__dev": [90] * 3, "new__doubled": [90] * 3}
+    assert verdict_of(simulate(tmp_path / "a", old__doubled=[68] * 3, **runs))[0] == "holds"
+    assert verdict_of(simulate(tmp_path / "b", old__doubled=[72] * 3, **runs))[1] == ["converged"]
+
+
+def test_equal_training_needs_equal_examples_and_no_doubling(tmp_path):
+    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, old__doubled=[])
+    arms = [replace(arm, baseline=False) for arm in ARMS]
+    claim = replace(CLAIM, arms=arms, equal_training=True)
+    assert verdict_of(reading, claim) == ("holds", [])
+    (training,) = reading.store.record(reading.runs["new"][0]).parents
+    path = tmp_path / training / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"examples": 1100}))
+    assert verdict_of(reading, claim) == ("not tested", ["matched"])
+
+
+@pytest.mark.parametrize(("formed", "failed"), [("2000-01-01", []), ("2999-01-01", ["matched"])])
+def test_a_claim_taken_from_our_records_needs_later_ones(formed, failed, tmp_path):
+    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3)
+    claim = replace(CLAIM, formed=formed)
+    assert verdict_of(reading, claim) == ("holds", []), "a user's runs did not suggest it"
+    reading.store.is_reference = True
+    assert verdict_of(reading, claim)[1] == failed
+
+
+def test_a_missing_run_is_told_from_one_that_could_not_decide(tmp_path):
+    worlds = {"not run": {}, "could not decide": {"new": [99] * 3, "old": [99] * 3}}
+    for shown, accuracies in worlds.items():
+        (found,) = judge("paper", [CLAIM], simulate(tmp_path / shown, **accuracies))
+        assert (found.verdict, found.run) == ("not tested", bool(accuracies))
+        assert verdict_sheet([found]).rows[1][1] == shown
 
 
 def test_a_family_is_corrected_together(tmp_path):

@@ -88,6 +88,7 @@ def notes_on(cells: Sequence[Result]) -> list[str]:
     notes = [_method(measured)] if measured else []
     for cell in cells:
         if cell.value is None:
-            how = f" To run it: {cell.command}" if cell.command else ""
-            notes.append(f"{'Blocked' if cell.blocked else 'Not run'}: {cell.reason}.{how}")
+            state, verb = ("Blocked", "With that") if cell.blocked else ("Not run", "To run it")
+            how = f" {verb}: {cell.command}" if cell.command else ""
+            notes.append(f"{state}: {cell.reason}.{how}")
     return list(dict.fromkeys(notes))

@@ -32,7 +32,8 @@ _WAYS = {
 def _cell(system: str, setting: str, dataset: str, *needs: str) -> Cell:
     "A score, or with two `needs` their difference."
     metric = "em" if needs[0].startswith("edigit/") else "accuracy"
-    return Cell(system, setting, dataset, metric, needs, paired=len(needs) > 1)
+    why = "it needs spaCy's English model" if dataset.endswith(" by spacy") else None
+    return Cell(system, setting, dataset, metric, needs, paired=len(needs) > 1, why=why)
 
 
 def _changed(cell: Cell, factor: str = _FACTORS[0]) -> Cell:

@@ -133,7 +133,8 @@ def unwritten_results(
             is_small = value[operand] <= _SMALL
             if isinstance(operand, Step) or operand == "1" or (is_small and operand not in stated):
                 continue
-            known = [f for f in (*stated, *operations[:index]) if operand not in leaves(f)]
+            earlier: list[Program] = [*stated, *operations[:index]]
+            known = [f for f in earlier if operand not in leaves(f)]
             for formula in known:
                 if any(value[formula] * factor == value[operand] for factor in factors):
                     yield operand, formula

@@ -7,43 +7,21 @@ __all__ = ['is_english', 'require_english']
 import re
 
 from .tally import Dropped
+from ...scoring.replies.languages import ENGLISH_WORDS, is_foreign
 from ...scoring.replies.locales import writes_decimal_comma
 
 # %% ../../../nbs/data/perturbation/language.ipynb #0fc99077
-_ENGLISH = frozenset(
-    "the and how many much what which each every she his they their with that this are does did if "
-    "it from there were have than then at by its you be will who when more is of to for has "
-    "had was he her after about can while or".split()
-)
-# Common words of other languages in the Latin alphabet, none of which is English.
-_FOREIGN = frozenset(
-    "der das und ist sind ein eine einen wie viel viele sie mit von zu im auf sein jahre "
-    "el la los las una un es en del que por con tiene cada de "
-    "le les des du et est une il elle combien dans ans "
-    "di che ha sono quanti quante anni um uma em tem quantos quantas os "
-    "het een heeft hoeveel zijn jaar och og har hur hvor att "
-    "ile jest lat kolik je bir ve yang dan berapa ana na ya kwa ngapi ang ng".split()
-)
-_WORD = re.compile(r"(?<![\\\w'’-])[^\W\d_]{2,}")
-_OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s|\n")
 _LONG = 12  # words, among which English has a common one
-
-
-def _is_foreign(text: str) -> bool:
-    words = _WORD.findall(text)
-    english = sum(word.lower() in _ENGLISH for word in words)
-    common = [word for word in words if word.islower()]  # a name may be from any language
-    foreign = sum(word in _FOREIGN or not word.isascii() for word in common)
-    if len(_OTHER_SCRIPT.findall(text)) > 2 + len(re.findall("[A-Za-z]", text)):
-        return True
-    return foreign > 1 + english or (not english and (len(common) >= _LONG or "¿" in text))
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s|\n")
 
 
 def is_english(text: str) -> bool:
     "Whether `text` and each of its sentences with a numeral may be English. Bare arithmetic is."
     numeric = (part for part in _SENTENCE_END.split(text) if re.search(r"\d", part))
-    return not any(map(_is_foreign, (text, *numeric)))
+    words = set(re.findall(r"\b[a-z]{2,}\b", text.lower()))
+    if len(words) >= _LONG and not words & ENGLISH_WORDS:
+        return False
+    return not any(is_foreign(part, margin=1) for part in (text, *numeric))
 
 
 def require_english(text: str) -> None:

@@ -17,7 +17,7 @@ from .equations import Equation, Side, equations_in
 from ...numerals.programs import Program, Step, evaluate, read_infix
 
 # %% ../../../nbs/diagnosis/errors/checking.ipynb #88fe4d16
-_PLAIN = r"[\d.]+"
+_PLAIN = r"(?<![\d.])[\d.]++"
 _HIGHEST_POWER = 20
 
 
@@ -150,6 +150,9 @@ class Calculation:
     is_right: bool
 
 
+_LONGEST = 2000  # characters in an equation; a longer one is a model stuck in a loop
+
+
 def _beginnings(side: Side) -> Iterator[Side]:
     "`side`, then its first number, since a running total goes on from a result: 3 + 4 = 7 * 2."
     yield side
@@ -158,9 +161,11 @@ def _beginnings(side: Side) -> Iterator[Side]:
 
 
 def _checked(equation: Equation) -> Calculation | None:
+    if len(numbers_of(equation.left)) < 2 or len(str(equation)) > _LONGEST:
+        return None
     programs = readings(equation.left)
     results = readings(equation.right)
-    if len(numbers_of(equation.left)) < 2 or not programs or not results:
+    if not programs or not results:
         return None
     for right in _beginnings(equation.right):
         shown = Equation(equation.left, right, equation.is_approximate)

@@ -29,6 +29,7 @@ _SPELLINGS = {
     r"(?<=\d) percent\b": "%",
     r"(\d%|\d/\d{1,3}\)?) of (?:the )?(?=\d)": r"\1 * ",
     r"(?<![\w)])\( *[A-Za-z][A-Za-z' ]{2,}\)": " ",  # a remark
+    r"\n\s*\n": "\n",
     r"\n\s*(?=[=≈])": " ",
 }
 
@@ -62,7 +63,8 @@ def working_lines(reply: str) -> list[str]:
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+"
 _POWER_OF_TEN = r"(?:[eE]| ?\* ?10\^\(?)(?P<power>[-+]?\d{1,3})\b(?:(?<=\^\(\d)\)|(?<=\^\(.\d)\))?"
 _TOKEN = re.compile(
-    r"(?P<unknown>\d+:\d+|\d+ ?(?i:[ap]\.?m)\b|[\d.]+(?![eE][-+]?\d)[A-Za-z]\b|[A-Za-z]+_?\d\w*"
+    r"(?P<unknown>\d+:\d+|\d+ ?(?i:[ap]\.?m)\b"
+    r"|(?<![\d.])[\d.]++(?![eE][-+]?\d)[A-Za-z]\b|[A-Za-z]+_?\d\w*"
     r"|\b(?!a |I )[A-Za-z]\b(?<!['’].)|[√π!|_<>±…\\]|\.\.\."
     r"|\b(?i:twice|half|double|triple|thrice|times|plus|minus|squared|cubed|mod|sqrt)\b)"
     r"|(?P<word>[A-Za-z]+(?:['’/-][A-Za-z]+)*|[/-][A-Za-z]{2,}|\d+(?:st|nd|rd|th|-[a-z]{3,})\b)"

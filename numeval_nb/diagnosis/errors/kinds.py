@@ -23,7 +23,7 @@ from numeval_nb.diagnosis.errors.checking import (
 from ...numerals.programs import decimal_text
 from ...scoring.replies.extract import extract_number, mark_number
 from ...scoring.replies.markup import plain
-from ...scoring.replies.statements import answering_text, statements
+from ...scoring.replies.statements import answering_text, statements, stops_short
 
 # %% ../../../nbs/diagnosis/errors/kinds.ipynb #0a36a985
 Kind = Literal["slip", "miscopied", "plan", "no_answer", "cut_off", "cannot_tell"]
@@ -39,7 +39,6 @@ class Cause:
     right_if_corrected: bool = False  # whether right arithmetic would have given the gold answer
 
 # %% ../../../nbs/diagnosis/errors/kinds.ipynb #d4a03fe2
-_BREAKS_OFF = re.compile(r"(?:[-+/×=,:($]|<<[^>]*|\b(?:the|of|to|is|and|a|by|we|in|for))\Z")
 _ANNOUNCES = re.compile(r"(?i)\b(?:we (?:\w+ )?(?:need to|multiply|divide|add|subtract)|let's)\b")
 
 
@@ -55,10 +54,7 @@ def _is_cut_off(reply: str) -> bool:
         return False
     if text.count(r"\[") > text.count(r"\]"):  # in the middle of a formula
         return True
-    last_line = plain(text).strip().rpartition("\n")[2]
-    has_sentences = len(re.findall(r"[a-z][.:]\s", text)) > 2
-    is_unfinished = re.search(r"[A-Za-z] [a-z]+ [a-z]+\Z", last_line) and "=" not in last_line
-    return bool(_BREAKS_OFF.search(last_line) or (has_sentences and is_unfinished))
+    return stops_short(plain(text))
 
 
 def _only_begins(reply: str) -> bool:
@@ -73,6 +69,7 @@ def _only_begins(reply: str) -> bool:
 
 # %% ../../../nbs/diagnosis/errors/kinds.ipynb #aef4ae30
 _FEWEST_DIGITS = 3
+_MOST_STEPS = 200  # each is compared with all before it
 
 
 def _looks_like(written: Fraction, meant: Fraction) -> bool:
@@ -93,11 +90,10 @@ def _first_miscopy(question: str, steps: Sequence[Calculation]) -> tuple[int, Fr
     operands = [list(map(Fraction, numbers_of(step.equation.left))) for step in steps]
     used = {operand for row in operands for operand in row}
     meant = {Fraction(given.value) for given in numbers_in(question)} - used
-    for position, step in enumerate(steps):
-        for operand in operands[position]:
-            alike = sorted(n for n in meant - {step.stated} if _looks_like(operand, n))
-            if alike and operand not in known:
-                return position, alike[0]
+    for position, step in enumerate(steps[:_MOST_STEPS]):
+        for operand in (operand for operand in operands[position] if operand not in known):
+            if alike := [n for n in meant - {step.stated} if _looks_like(operand, n)]:
+                return position, min(alike)
         known.update(map(Fraction, numbers_of(step.equation.right)))
         meant |= {abs(step.stated)} - used
     return None
@@ -108,11 +104,11 @@ def _rounds_to(value: Fraction, answer: Decimal) -> bool:
 
 
 def _first_slip(steps: Sequence[Calculation], answer: Decimal) -> int | None:
+    last_right = {step.program: position for position, step in enumerate(steps) if step.is_right}
     for position, step in enumerate(steps):
         if step.is_right:
             continue
-        later = steps[position + 1 :]
-        is_redone = any(other.is_right and other.program == step.program for other in later)
+        is_redone = last_right.get(step.program, -1) > position
         if not is_redone or _rounds_to(step.stated, answer):
             return position
     return None

@@ -12,10 +12,12 @@ from fractions import Fraction
 
 from ...core import NumevalError
 from .choice_answers import choice_in
-from .markup import BOXED, plain, unmarked
+from .locales import with_english_marks
+from .markup import BOXED, ascii_numbers, plain, unmarked
 from .number_answers import number_in
 from .picking import Asked
-from .quantities import SCALES, find_quantities
+from .quantities import find_quantities
+from .scale_words import without_scale_words
 from .statements import answering_text
 
 # %% ../../../nbs/scoring/replies/extract.ipynb #3c6a77ec
@@ -25,9 +27,9 @@ def extract_number(text: str, question: str | None = None) -> Decimal | None:
     With the `question`, numbers that only repeat it are told apart from the answer.
     """
     asked = Asked(question or "")
-    text = answering_text(text, asked.question)
+    text = with_english_marks(ascii_numbers(answering_text(text, asked.question)))
     try:
-        return number_in(text, asked)
+        return number_in(without_scale_words(text, asked.question), asked)
     except NumevalError:  # a model that runs on past the limits has given no answer
         return None
 
@@ -48,7 +50,7 @@ def gold_number(gold: str | int | float | Decimal) -> Decimal | None:
     text = str(gold).rpartition("####")[2]
     if _PLAIN_GOLD.fullmatch(text):
         return Decimal(text)
-    text = plain(text)
+    text = without_scale_words(plain(text))
     boxes = BOXED.findall(text)
     text = unmarked(boxes[0] if len(set(boxes)) == 1 else text).strip()
     try:
@@ -66,11 +68,11 @@ def _digits(value: Decimal) -> int:
     return len(bytes(value.as_tuple().digits).rstrip(b"\0"))
 
 
-def _but_for_float_error(answer: Decimal, gold: Decimal) -> bool:
-    from_float = _digits(gold) >= 16 and gold == Decimal(repr(float(gold)))
-    if not from_float or float(gold).is_integer() or 10 < _digits(answer) < 40:
+def _but_for_float_error(exact: Decimal, printed: Decimal) -> bool:
+    from_float = _digits(printed) >= 16 and printed == Decimal(repr(float(printed)))
+    if not from_float or float(printed).is_integer() or 10 < _digits(exact) < 40:
         return False
-    return abs(float(answer) - float(gold)) <= 4 * math.ulp(float(gold))
+    return abs(float(exact) - float(printed)) <= 4 * math.ulp(float(printed))
 
 
 def mark_number(
@@ -84,11 +86,14 @@ def mark_number(
         raise NumevalError(f"the gold answer {gold!r} is not one number such as -1,200.5")
     if (answer := extract_number(prediction, question)) is None:
         return None
-    if answer == value or _but_for_float_error(answer, value):
+    if (
+        answer == value
+        or _but_for_float_error(answer, value)
+        or _but_for_float_error(value, answer)
+    ):
         return True
-    scale = Asked(question or "").scale  # "2.5" answers "how many million?" as "2.5 million" does
-    sizes = {1, 10 ** SCALES[scale]} if scale else {1}
-    errors = (abs(Fraction(answer) * size - Fraction(value)) for size in sizes)
+    power = Asked(question or "").power  # "2.5" answers "how many million?" as "2.5 million" does
+    errors = (abs(Fraction(answer) * size - Fraction(value)) for size in {1, 10**power})
     return min(errors) <= Fraction(tolerance or 0)
 
 

@@ -41,7 +41,8 @@ _SYMBOLS = {
 # %% ../../../nbs/scoring/replies/markup.ipynb #315c7dc3
 _COMMAND = re.compile(r"\\([a-zA-Z]+|.)")
 _GROUPING = re.compile(r"(?<=\d)(?:,\\!|\{,\}|,?\\[, ;:])\s?(?=\d{3}(?!\d))")
-_SHORT_FRACTION = re.compile(r"\\[dtc]?frac ?(\d|\{\d+\}) ?(\d)")
+_BARE_ARGUMENT = re.compile(r"(\\[dtc]?frac ?(?:\{[^{}]*\} ?)?)(\d|\\pi\b)")  # as in \frac1{25}
+_OVER = re.compile(r"\{([^{}\\]*)\\over\b([^{}]*)\}")
 _FRACTION = re.compile(r"\\[a-z]{0,4}frac ?\{([^{}]*)\} ?\{([^{}]*)\}")
 _GROUP = re.compile(r"(?:\\(?![a-z]{0,4}frac)([a-zA-Z]+) ?|([_^]))\{([^{}]*)\}")
 _BARE_GROUP = re.compile(r"(?<![a-zA-Z}_^])(?<![a-z}] )\{([^{}]*)\}")
@@ -76,7 +77,9 @@ def _group(match: re.Match[str]) -> str:
 
 def _without_latex(text: str) -> str:
     text = _GROUPING.sub(",", text)
-    text = _SHORT_FRACTION.sub(lambda m: f"\\frac{{{m[1].strip('{}')}}}{{{m[2]}}}", text)
+    text = _BARE_ARGUMENT.sub(r"\1{\2}", _BARE_ARGUMENT.sub(r"\1{\2}", text))
+    if "\\over" in text:
+        text = _OVER.sub(r"{\\frac{\1}{\2}}", text)
     text = _COMMAND.sub(lambda m: _SYMBOLS.get(m[1], m[0]), text)
     for _ in range(_DEEPEST):  # the innermost braces first
         before = text
@@ -99,8 +102,8 @@ _REWRITES = [
     ("$$", re.compile(r"\$\$"), "\n"),
     ("^°", re.compile(r"\^°"), "°"),
     ("⟦", re.compile(r"⟦\s*[-−–] +"), "⟦-"),
-    ("", re.compile(r"([-−–])(?<![\w)][-−–])([$£€¥₹])(?=[\d.])"), r"\2\1"),
 ]
+_MINUS_FIRST = re.compile(r"([-−–])(?<![\w)][-−–])([$£€¥₹])(?=[\d.])")
 
 
 def _spelled(match: re.Match[str]) -> str:
@@ -134,7 +137,7 @@ def plain(text: str) -> str:
     for sign, pattern, replacement in _REWRITES:
         if sign in text:
             text = pattern.sub(replacement, text)
-    return text
+    return _MINUS_FIRST.sub(r"\2\1", text) if "-$" in text or not text.isascii() else text
 
 
 def unmarked(text: str) -> str:

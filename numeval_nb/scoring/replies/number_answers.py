@@ -11,10 +11,17 @@ from itertools import dropwhile
 
 from ...numerals.find import find_numerals
 from ...numerals.words import find_number_words
+from .languages import is_foreign
 from .markup import BOLD, plain
 from .picking import EXCESS, NO_ANSWER, Asked, compared, pick
 from .quantities import Quantity, find_quantities
-from .statements import CONCLUDES, Statement, sentences, statements
+from numeval_nb.scoring.replies.statements import (
+    CONCLUDES,
+    Statement,
+    sentences,
+    statements,
+    stops_short,
+)
 
 # %% ../../../nbs/scoring/replies/number_answers.ipynb #57c9fc76
 _REMARK = re.compile(
@@ -26,6 +33,10 @@ _REMARK = re.compile(
 _GIVES_UP = re.compile(
     r"(?i)\b(?:cannot|can't|can not|impossible to|not possible to|unable to) (?:be )?"
     r"(?:determine|tell|answer|calculate|solve|know)|\b(?:not enough|insufficient) information"
+    r"|\bnicht (?:zu )?(?:bestimm|berechn|beantwort)"
+    r"|\bno (?:se puede|es posible) (?:determ|calcul|resp)"
+    r"|\bimpossible de (?:déterminer|calculer|répondre)|\bневозможно (?:определ|вычисл|ответ)"
+    r"|无法(?:确定|计算|回答)|(?:求められ|計算でき|特定でき)ません"
     r"|\A\W*(?:unknown|undefined|none|null)\W*\Z"
 )
 _MOST_LINES = 200
@@ -110,6 +121,7 @@ def _emphasised(lines: Sequence[str], last: Quantity, asked: Asked) -> Quantity 
 
 def _unstated(text: str, asked: Asked) -> Quantity | None:
     lines = sentences(text)
+    is_cut_off = len(lines) > 1 and not _REMARK.match(lines[-1]) and stops_short(text)
     lines = [line for line in lines if not _REMARK.match(line)] or lines
     if lines and _BARE.fullmatch(lines[-1].removeprefix("A: ")):
         return pick(lines[-1], asked)
@@ -122,7 +134,11 @@ def _unstated(text: str, asked: Asked) -> Quantity | None:
             return found
     for number in reversed(range(len(lines))):
         if last := _in_sentence(lines[number], asked):
-            return number and _emphasised(lines[: number + 1], last, asked) or last
+            if number and (earlier := _emphasised(lines[: number + 1], last, asked)):
+                return earlier
+            is_bold = any(map(_BARE.fullmatch, BOLD.findall(lines[number])))
+            is_alone = number == 0 and _BARE.fullmatch(lines[0])
+            return NO_ANSWER if is_cut_off and not (is_bold or is_alone) else last
         if _GIVES_UP.search(lines[number]):
             return NO_ANSWER
     return _spelled(lines[-1]) if lines else None
@@ -156,7 +172,12 @@ def _stated(statement: Statement, asked: Asked) -> Quantity | None:
     found = _in_sentence(lines[0], asked, kind, results[-1] if results else None)
     if statement.kind == "closed":
         return found or _unstated(statement.text, asked) or NO_ANSWER
-    return found or (NO_ANSWER if _GIVES_UP.search(lines[0]) else None)
+    if found or _GIVES_UP.search(lines[0]):
+        return found or NO_ANSWER
+    cannot_be_read = not re.search(r"\d", statement.text) and is_foreign(
+        statement.before + lines[0]
+    )
+    return NO_ANSWER if cannot_be_read else None
 
 
 def number_in(text: str, asked: Asked) -> Decimal | None:

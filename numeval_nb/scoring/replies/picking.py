@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from ...numerals.find import find_numerals
 from ...numerals.words import words_to_digits
+from .locales import with_english_marks
 from .markup import BOLD, plain
 from numeval_nb.scoring.replies.quantities import (
     SCALES,
@@ -21,6 +22,7 @@ from numeval_nb.scoring.replies.quantities import (
     letter_unit,
     singular,
 )
+from .scale_words import power_asked, without_scale_words
 from .statements import sentences
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #477edb1b
@@ -46,14 +48,19 @@ class Asked:
         self.question = question
 
     @cached_property
+    def text(self) -> str:
+        "It as plain text, with its numbers written as in English."
+        return without_scale_words(with_english_marks(plain(self.question)))
+
+    @cached_property
     def quantities(self) -> list[Quantity]:
         "The quantities that it gives."
-        return find_quantities(words_to_digits(plain(self.question)))
+        return find_quantities(words_to_digits(self.text))
 
     @cached_property
     def values(self) -> set[Decimal]:
         "The values that it gives, with those inside its expressions."
-        numerals = {numeral.value for numeral in find_numerals(plain(self.question))}
+        numerals = {numeral.value for numeral in find_numerals(self.text)}
         return {q.value for q in self.quantities if q.value is not None} | numerals
 
     @cached_property
@@ -75,6 +82,11 @@ class Asked:
         return match[1] if match else ""
 
     @cached_property
+    def power(self) -> int:
+        "The power of ten that it wants the answer in, whatever its language."
+        return SCALES[self.scale] if self.scale else power_asked(self.question)
+
+    @cached_property
     def unscaled(self) -> str:
         "The scale word or letter that is a mere unit in its answer."
         return self.scale or letter_unit(self.question)
@@ -82,7 +94,9 @@ class Asked:
     @cached_property
     def direction(self) -> int:
         "1 if it asks which number is larger, -1 if smaller, and otherwise 0."
-        if not (match := _SELECTS.search(self.question)):
+        question = self.question.lower()
+        may_select = any(cue in question for cue in ("which", "what is", "find", "give ", "pick"))
+        if not (match := may_select and _SELECTS.search(question)):
             return 0
         return 1 if match[1] else -1
 
@@ -98,7 +112,7 @@ class Asked:
     @cached_property
     def operands(self) -> list[Decimal]:
         "Its numerals in order of size, if it is one short sentence such as 'What is 3 plus 4?'."
-        asking = [line for line in sentences(plain(self.question)) if re.search(r"\d", line)]
+        asking = [line for line in sentences(self.text) if re.search(r"\d", line)]
         if len(asking) != 1 or len(re.findall(r"[A-Za-z]+", asking[0])) > 8:
             return []
         return sorted(numeral.value for numeral in find_numerals(asking[0]))
@@ -155,6 +169,7 @@ _DENIES = re.compile(r"(?i)(?:\bnot|n't(?: be)?|\brather than|\binstead of) [$�
 _LEFT_SIDE = re.compile(
     r"(?:(?![,;:] | (?:and|so|or|as|because|since) |\()[^=≈]){0,60}[=≈][ $⟪]*[-−]?\.?\d"
 )
+_RESULT = re.compile(r"[-−+*/×÷x] ?[$(]*\d[^=≈]*[=≈][ $⟪]*\Z")  # which only happens to be given too
 _PREDICATE = re.compile(
     r"(?i)(?:\b(?:is|are|was|were|be|costs?|equals?|total of|ha[sd])|=)[ :$⟪]+\Z"
 )
@@ -187,7 +202,8 @@ def compared(sentence: str, quantities: Sequence[Quantity], asked: Asked) -> Qua
 
 def _is_anothers(sentence: str, quantity: Quantity, asked: Asked) -> bool:
     "Whether the last name before `quantity` is of someone that the question does not ask about."
-    names = [name for name in _NAME.findall(sentence, 0, quantity.start) if name in asked.names]
+    before = _NAME.findall(sentence, max(0, quantity.start - 1000), quantity.start)
+    names = [name for name in before if name in asked.names]
     return bool(names) and not asked.names[names[-1]]
 
 
@@ -231,18 +247,21 @@ def _ranking(
         for first, second in pairwise(quantities)
         if _OR.fullmatch(sentence, first.end, second.start) and first.value is not None
     ]
+    results = [q for q in quantities if _RESULT.search(sentence, max(0, q.start - 40), q.start)]
     return lambda quantity: (
         not _LEFT_SIDE.match(sentence, quantity.end),
         _leads(sentence, quantity, kind),
         _within(bold, quantity),
         not _within(asides, quantity),
-        asked.gives(quantity) if asked.direction else not asked.is_echoed_by(quantity),
+        asked.gives(quantity)
+        if asked.direction
+        else quantity in results or not asked.is_echoed_by(quantity),
         asked.difference and bool(EXCESS.match(sentence, quantity.end)),
         quantity.unit == asked.unit,
         not _is_anothers(sentence, quantity, asked),
         quantity not in restated,
         quantity.value == worked_out,
-        not asked.gives(quantity),
+        quantity in results or not asked.gives(quantity),
         quantity.unit not in ("st", "nd", "rd", "th"),
         bool(kind) and _follows(_PREDICATE, sentence, quantity),
         -quantity.start if kind else quantity.start,

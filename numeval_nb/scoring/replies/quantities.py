@@ -85,14 +85,17 @@ _NAMED_THING = re.compile(
 _ARTICLE = re.compile(r"(?i)\b(?:an?|the|his|her|their|my|your|first|each) ⟪?\Z")
 _FUNCTION_WORD = re.compile(r"⟫?(?: (?:in|on|at|and|is|was|with|every|last|for)\b|(?! ?\w))")
 _LETTER_UNITS = {
-    "K": re.compile(r"(?i)\b(?:kelvins?|temperature)\b"),
-    "M": re.compile(r"(?i)\b(?:molar|molarity|concentration)\b"),
+    "K": ("kelvin", "temperature"),
+    "M": ("molar", "concentration"),
 }
 
 
 def letter_unit(text: str) -> str:
     "The letter that is a unit, and no scale, in a text on this subject."
-    return next((unit for unit, subject in _LETTER_UNITS.items() if subject.search(text)), "")
+    text = text.lower()
+    return next(
+        (unit for unit, words in _LETTER_UNITS.items() for word in words if word in text), ""
+    )
 
 
 def _letter_scale(text: str, start: int, end: int, unscaled: str) -> tuple[int, int]:

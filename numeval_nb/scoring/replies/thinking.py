@@ -23,6 +23,8 @@ def final_text(reply: str) -> str | None:
     if re.match(r"\s*analysis[A-Z]", reply):  # gpt-oss, decoded without its special tokens
         reply = f"<think>{reply}"
     reply = reply.replace("assistantfinal", "</think>")
+    if not any(sign in reply for sign in ("<", "THINK]", "◁")):
+        return reply.strip()
     kept = list[str]()
     start = 0
     thinking = False

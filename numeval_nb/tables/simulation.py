@@ -80,7 +80,8 @@ def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> Non
         tokens=0,
         metrics={},
     )
-    trained = record.model_copy(update={"id": training.id, "kind": "training", "parents": []})
+    own = {"id": training.id, "kind": "training", "spec": training.model_dump(mode="json")}
+    trained = record.model_copy(update=own | {"parents": []})
     for run in trained, record:
         with store.working_on(run.id) as work:
             store.publish(work, run, lines)

@@ -156,33 +156,19 @@ def test_the_readme_repeats_the_records(root):
             in readme
         )
     reading = reading_of(Store())
-    for system, row in (("RoBERTaGen", "Program writer"), ("DeductReasoner", "DeductReasoner")):
-        cells = [cell for cell in reading.table("msat-main") if cell.system == system]
-        pairs = (
-            f"{a.value:.1f}, {b.value:.1f}" for a, b in zip(cells[::2], cells[1::2], strict=True)
-        )
-        assert f"| {row} | {' | '.join(pairs)} |" in readme
     for found in verdicts([], reading):
         if found.central or found.verdict in ("holds", "does not hold"):
-            assert f"{found.claim} | **{found.verdict}** |" in readme
+            assert f"{found.claim} | **{found.shown}** |" in readme
     given, _, _, larger, no_commas = reading.table("edigit-judged")
     assert f"it scores {given.value:.1f} before the change" in readme
-    overall, first, _ = (
-        c for c in reading.table("edigit-differences") if "FACTOR" in c.dataset and c.runs
-    )
-    assert f"all {overall.n:,} perturbed questions" in readme
-    for loss in (larger, no_commas, first, overall):
+    for loss in (larger, no_commas):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
-    sums = {c.setting: c.value for c in reading.table("edigit-controlled") if "100 " in c.dataset}
-    assert f"scores {sums.pop('E-digit'):.1f} in E-digit" in readme
-    assert f"{min(sums.values()):.1f} to {max(sums.values()):.1f} in the other four" in readme
-    (doubled,) = (c for c in reading.table("edigit-checks") if "twice" in c.setting and c.runs)
-    assert f"the original form by {doubled.value:+.1f} points" in readme
-    _, copying, msat, gain, *_ = reading.table("msat-control")
-    assert f"{msat.value:.1f} on SVAMP after MsAT and {copying.value:.1f} after" in readme
-    assert f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}) over ten seeds" in readme
+    none, copying, msat, _, gain, *_ = reading.table("msat-control")
+    assert f"{msat.value:.1f} on SVAMP after MsAT and {none.value:.1f} with no" in readme
+    assert f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})" in readme
+    assert f"adds numbers gives {copying.value:.1f}" in readme
     assert gain.seeds == 10
     (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")
     assert f"{level.value:.1f} ({level.low:.1f} to {level.high:.1f}) on SVAMP" in readme

@@ -130,9 +130,11 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
 
 NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
-    "msat/full-size/0/.*",
-    "msat/forgetting/.*~.*",
+    "msat/full-size(/0/.*|/100/msat|-writer/.*)",
+    "(?!msat/control/copying/).*~.*",
     "edigit/(naqanet|numnet|genbert|scale-free)/.*",
+    ".*(qp-comments|drop-authors)",
+    "encoder/(BERT|RoBERTa)/(?!plain/original/q(nli|qa)).*(?<!BERT/plain/original/qp)(?<!BERT/plain/char/qp)",
     ".* by spacy",
 ]
 

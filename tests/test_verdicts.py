@@ -118,7 +118,7 @@ def test_the_best_beats_every_rival(other, verdict, tmp_path):
 
 
 def test_a_rival_with_no_room_is_named(tmp_path):
-    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, other=[99] * 3)
+    reading = simulate(tmp_path, new=[95] * 3, old=[60] * 3, other=[95] * 3)
     keys = [*CLAIM.keys, ("", "other", "items")]
     best = replace(CLAIM, keys=keys, sides=["for the new", "for the old", "for the other"])
     (found,) = judge("paper", [best], reading)

@@ -15,7 +15,7 @@ from datasets import ClassLabel, Dataset, DatasetDict
 from scipy.stats import binomtest
 
 from numeval_nb import NumevalError, compare, score
-from numeval_nb.scoring.paired import accuracy_difference
+from numeval_nb.scoring.paired import paired_difference
 
 WORDS = "apples boats cows doors eggs figs goats hats".split()
 
@@ -79,7 +79,7 @@ def test_an_id_column_may_have_any_name():
         ([row(0, id="x")], [row(0, id="y")], "no row of A has a partner"),
         ([row(0, id=0, question=asked(0))], [row(1, id=0, question=asked(1))], "not the same"),
         ([row(n, id=n) for n in range(5)], [row(n, id=n + 1) for n in range(5)], "may not agree"),
-        ([row(0)], [row(0, source_row=0, variant=1)] * 2, "same source_row and variant"),
+        ([row(0)], [row(n, source_row=0, variant=1) for n in (0, 1)], "same source_row and"),
         ([row(0)], [row(0, source_row=-1)], "source_row must be a row's number"),
         ([row(1, id=1), row(0, id=0)], [row(5, source_row=0)], "not be in their first order"),
         ([row(1, question=asked(1))], [row(0, question=asked(0), source_row=0)], "not the same"),
@@ -129,8 +129,8 @@ def test_the_interval_covers_the_true_difference(groups, size):
     covered = 0
     for _ in range(400):
         failing = rng.choices([0, 0.8], [3, 1], k=groups)
-        changes = [(str(g), -(rng.random() < failing[g])) for g in list(range(groups)) * size]
-        found = accuracy_difference(changes)
+        changes = [(str(g), -100 * (rng.random() < failing[g])) for g in [*range(groups)] * size]
+        found = paired_difference(changes)
         covered += found.low <= -20 <= found.high
     assert 0.92 <= covered / 400 < 1
 
@@ -239,13 +239,13 @@ def test_a_log_compares_as_its_rows_do(kind, tmp_path):
         compare(log("a", ORIGINALS), log("other", ORIGINALS[::-1]))
 
 
-def test_epochs_are_grouped_and_cut_off_replies_left_out(tmp_path):
+def test_epochs_are_grouped_and_cut_off_replies_are_not_right(tmp_path):
     rows = [ORIGINALS[0] | {"stop": "max_tokens", "prediction": "So 1"}, *ORIGINALS[1:]]
     a = inspect_log(tmp_path / "a.eval", ORIGINALS, epochs=3)
     b = inspect_log(tmp_path / "b.eval", rows, epochs=3)
     found = compare(a, b)
-    assert (found.n, found.groups, found.difference, found.unusable_b) == (21, 7, 0, 3)
-    assert score(b).value == 100 and "3 failed or were cut off" in str(score(b))
+    assert (found.n, found.groups, found.difference, found.cut_off_b) == (24, 8, -12.5, 3)
+    assert score(b).value == 87.5 and "3 cut off" in str(score(b))
 
 
 def test_a_target_in_an_inspect_log_is_a_letter(tmp_path):

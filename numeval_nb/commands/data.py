@@ -182,6 +182,9 @@ def _export(
     task = export(questions, out)
     count = len(questions.examples)
     say(questions.judging())
-    command = shlex.join(["lm_eval", "--include_path", str(out), "--tasks", task])
+    command = shlex.join(
+        ["lm_eval", "--include_path", str(out), "--tasks", task, "--apply_chat_template"]
+    )
     values = {"folder": out, "task": task, "n": count, "metric": questions.metric}
-    show(as_json, values, f"{count:,} questions in {out}. To run them: {command} --model …")
+    recipe = f"To run a chat model on them: {command} --model …"
+    show(as_json, values, f"{count:,} questions in {out}. {recipe}")

@@ -66,9 +66,7 @@ Plain = Annotated[
 ]
 RecordPath = Annotated[Path | None, Option(help="Save the whole record as JSON here.")]
 Column = Annotated[list[str] | None, Option(help="Map a role to a column, such as gold=Truth.")]
-DecimalMark = Annotated[
-    str | None, Option(help="The decimal mark of numeric cells: point or comma.")
-]
+DecimalMark = Annotated[str | None, Option(help="The file's decimal mark: point or comma.")]
 SheetName = Annotated[str | None, Option(help="The sheet of a workbook.")]
 InputColumns = Annotated[str, Option(help="The columns that a model sees, such as a,b.")]
 

@@ -150,15 +150,16 @@ _respelling("decode", decode, "Turn a surface form back into ordinary numerals."
 # %% ../../nbs/commands/text.ipynb #a31f8692
 _Metric = Annotated[str, Option(help="number, choice or drop.")]
 _Official = Annotated[bool, Option("--official", help="DROP's own scorer, to compare with papers.")]
+_Tolerance = Annotated[str | None, Option(help="How far a right number may be from the gold one.")]
 
 
 _STEPS_SHOWN = 20
 
 
-def _explain(file: Path, reading: Reading, as_json: bool) -> None:
+def _explain(file: Path, reading: Reading, tolerance: str | None, as_json: bool) -> None:
     from numeval_nb.diagnosis.errors.explaining import KIND_NAMES, explanation_of
 
-    explanation = explanation_of(file, str(file), reading)
+    explanation = explanation_of(file, str(file), reading, tolerance)
     steps: list[dict[str, object]] = [
         {
             "row": row,
@@ -182,6 +183,7 @@ def _score(
     ],
     metric: _Metric = "number",
     official: _Official = False,
+    tolerance: _Tolerance = None,
     explain: Annotated[
         bool, Option("--explain", help="Say why each wrong reply is wrong.")
     ] = False,
@@ -195,10 +197,10 @@ def _score(
 
     reading = Reading.of(column, decimal, sheet)
     if not explain:
-        scores = scores_of(file, str(file), metric, official, reading, keep_items=False)
+        scores = scores_of(file, str(file), metric, official, reading, tolerance, keep_items=False)
         show(as_json, scores.to_dict(), str(scores))
     elif metric == "number" and not official:
-        _explain(file, reading, as_json)
+        _explain(file, reading, tolerance, as_json)
     else:
         raise NumevalError("--explain applies to --metric number, without --official")
 
@@ -229,6 +231,7 @@ def _compare(
     b: Annotated[Path, Argument(help="Another, on the same items or on variants of them.")],
     metric: _Metric = "number",
     official: _Official = False,
+    tolerance: _Tolerance = None,
     column: Column = None,
     decimal: DecimalMark = None,
     sheet: SheetName = None,
@@ -237,7 +240,8 @@ def _compare(
     "Test the difference between two files of model outputs, item by item."
     from numeval_nb.scoring.comparison import comparison_of
 
-    comparison = comparison_of(a, b, metric, official, Reading.of(column, decimal, sheet))
+    reading = Reading.of(column, decimal, sheet)
+    comparison = comparison_of(a, b, metric, official, reading, tolerance)
     flipped = comparison.flipped
     parts = [str(comparison), grid(list(map(_flip, flipped[:_FLIPS_SHOWN])))]
     if len(flipped) > _FLIPS_SHOWN:

@@ -28,7 +28,14 @@ _USUAL = {
     "alternatives": "",
     "equation": "formula",
     "id": "docid questionid queryid sampleid exampleid itemid problemid qid uid uuid idx",
+    "finish_reason": "finishreasons stopreason donereason",
 }
+_LESS_USUAL = {  # these may be other things, so they count only where no usual name is found
+    "prediction": "reply replies completion completions responses outputs generations",
+    **dict.fromkeys(["gold", "label", "answer"], "gt gts expectedanswer correctanswer"),
+    "id": "customid",
+}
+_CHATS = {"prediction": "messages message conversation"}  # and these only after those
 USUAL_INPUTS = (
     ("premise", "hypothesis"),
     ("question", "option 1", "option 2"),
@@ -55,7 +62,7 @@ class Reading:
     "What a user has said about a file, where the file itself leaves it open."
 
     columns: tuple[tuple[str, str], ...] = ()  # a part, and the column that plays it
-    decimal: str | None = None  # `point` or `comma`, for cells that hold just a number
+    decimal: str | None = None  # `point` or `comma`
     sheet: str | None = None
 
     @classmethod
@@ -77,6 +84,12 @@ class Reading:
         "The one of `keys` that plays `part`, if any does."
         return _found(self.columns, part, keys)
 
+    def paths(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        "The steps of each given name, like `origin.answer`, that leads into one of `keys`."
+        names = {name.lower() for _, name in self.columns}.difference(keys)
+        steps = {name: re.findall(r"[^.\[\]]+", name) for name in sorted(names)}
+        return {name: path for name, path in steps.items() if path[1:] and path[0] in keys}
+
     def spelling(self, parts: Sequence[str]) -> str:
         "`parts` for an error message, each under the name that the user gave it."
         return ", ".join(" or ".join(_given(self.columns, part)) or part for part in parts)
@@ -89,8 +102,11 @@ def _given(columns: Sequence[tuple[str, str]], part: str) -> list[str]:
 @lru_cache(256)
 def _found(columns: tuple[tuple[str, str], ...], part: str, keys: tuple[str, ...]) -> str | None:
     taken = [_squeezed(name) for named, name in columns if _USUAL[named] != _USUAL.get(part)]
-    usual = [name for name in _USUAL.get(part, "").split() if name not in taken]
-    for names in [[name] for name in _given(columns, part)] or [[part], usual]:
+    usual = [
+        [name for name in names.get(part, "").split() if name not in taken]
+        for names in (_USUAL, _LESS_USUAL, _CHATS)
+    ]
+    for names in [[name] for name in _given(columns, part)] or [[part], *usual]:
         wanted = set(map(_squeezed, names))
         found = [key for key in keys if _squeezed(re.sub(r"#\d+$", "", key)) in wanted]
         if len(found) > 1 and len(names) == 1:
@@ -118,7 +134,7 @@ class Wanted:
 
         def has(part: str) -> bool:
             try:
-                return self.reading.find(part, keys) is not None
+                return self.reading.find(part, (*keys, *self.reading.paths(keys))) is not None
             except NumevalError:  # it is the header; reading that column will say what is wrong
                 return True
 

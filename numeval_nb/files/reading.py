@@ -8,6 +8,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from ..core import NumevalError
 from .arrow_rows import dataset_rows, parquet_rows, split_rows
 from .columns import Reading, Wanted, column_keys
-from .json_rows import json_rows
+from .json_rows import json_cell, json_rows
 from .rows import Row
 from .table_rows import csv_rows, xlsx_rows
 from .text import opened, pieces, read_text, whole_lines
@@ -51,11 +52,41 @@ def _rows(path: Path, wanted: Wanted) -> Iterator[Row]:
         elif wanted.parts or wanted.any_of:
             yield from csv_rows(whole_lines(text, path), path, wanted)
 
+# %% ../../nbs/files/reading.ipynb #4399e4a3
+def _cell_at(row: Row, name: str, path: Sequence[str]) -> object:
+    "What `path` leads to. A null on the way is a null at the end."
+    cell: Any = row.cells[path[0]]
+    for step in path[1:]:
+        if isinstance(cell, str):  # CSV holds an object as text
+            if cell.strip() and json_cell(cell) is None:
+                raise NumevalError(f"no {name!r}: {cell[:40]!r} has no fields")
+            cell = json_cell(cell)
+        if cell is None:
+            break
+        if isinstance(cell, list):
+            fields = {str(n): cell[n] for n in range(-len(cell), len(cell))}
+        else:
+            fields = {str(k).lower(): v for k, v in cell.items()} if isinstance(cell, dict) else {}
+        if step not in fields:
+            raise NumevalError(f"no {step!r} in {name!r} (found: {', '.join(fields)[:300]})")
+        cell = fields[step]
+    return cell
+
+
+def _with_paths(row: Row) -> Row:
+    if not (paths := row.reading.paths(tuple(row.cells))):
+        return row
+    try:
+        cells = {name: _cell_at(row, name, path) for name, path in paths.items()}
+    except NumevalError as error:
+        raise row.error(str(error)) from error
+    return replace(row, cells={**row.cells, **cells}, paths=tuple(paths))
+
 # %% ../../nbs/files/reading.ipynb #9af75fbf
 def _checked(rows: Iterable[Row], source: object, wanted: Wanted) -> Iterator[Row]:
     "`rows`, of which there must be some, each with the `wanted` columns."
     keys = None
-    for row in rows:
+    for row in map(_with_paths, rows):
         if tuple(row.cells) != keys and not wanted.met_by(keys := tuple(row.cells)):
             missing = [part for part in wanted.parts if not row.find(part)]
             name = repr(wanted.reading.spelling(missing[:1])) if missing else "input"

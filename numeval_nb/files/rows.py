@@ -56,6 +56,7 @@ class Row:
     layout: Layout = Layout("jsonl")
     reading: Reading = Reading()
     key: str = ""  # a passage's id
+    paths: Sequence[str] = ()  # keys like `origin.answer`, whose cells are parts of other cells
 
     def find(self, part: str) -> str | None:
         "The key of the column that plays `part`, if there is one."
@@ -85,7 +86,9 @@ class Row:
         if type(cell) is str:
             return self._pointed(_COLOUR.sub("", cell).strip(), key)
         if isinstance(cell, list | dict | bytes):
-            raise self.error(f"{key!r} must be text or a number")
+            inside = isinstance(cell, dict) and cell and f"{key}.{next(iter(cell))}"[:80]
+            advice = f"; name a field in it, like --column {part}={inside}" if inside else ""
+            raise self.error(f"{key!r} must be text or a number{advice}")
         if isinstance(cell, int) and cell in range(len(self.layout.classes.get(key, ()))):
             return self.layout.classes[key][cell]
         if isinstance(cell, float):

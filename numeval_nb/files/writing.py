@@ -63,6 +63,8 @@ _Item = dict[str, Any]
 
 def _item(row: Row, changes: Mapping[str, object]) -> _Item:
     "The row's cells by key, with `changes` made. A number stays a number if it still is one."
+    if row.paths:
+        raise row.error(f"{row.paths[0]!r} cannot be written back; give it a column of its own")
     item = dict(row.cells)
     for part, new in changes.items():
         key = row.find(part) or part

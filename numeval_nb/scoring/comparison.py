@@ -4,22 +4,24 @@
 __all__ = ['Pair', 'Comparison', 'comparison_of', 'compare']
 
 # %% ../../nbs/scoring/comparison.ipynb #52296d75
-from collections.abc import Iterator, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 from ..core import NumevalError
 from ..files.columns import Reading
-from .files import Source
-from .paired import accuracy_difference, paired_p
+from .files import Source, checked_tolerance
+from .paired import Difference, paired_difference, whichever_way
 from .pairing import Match, matched
-from .scores import data_frame, reading_of, scores_of
+from .scores import Item, Scores, data_frame, reading_of, scores_of
 
 # %% ../../nbs/scoring/comparison.ipynb #4d27904a
 @dataclass(frozen=True)
 class Pair:
-    "One item in A and in B. `change` is 1 if only B has it right, and -1 if only A does."
+    "One reply of A and of B. `change` is 1 if only B has it right, and -1 if only A does."
 
     id: str  # or its `source_row`, or its position from 0
     variant: str | None
@@ -36,11 +38,9 @@ class Pair:
     where_b: str
 
 
-def _pair(match: Match) -> Pair:
-    a = match.a
-    b = match.b
+def _pair(key: str, a: Item, b: Item) -> Pair:
     return Pair(
-        id=match.group,
+        id=key,
         variant=b.variant or a.variant,
         change=b.right - a.right,
         right_a=a.right,
@@ -55,16 +55,65 @@ def _pair(match: Match) -> Pair:
         where_b=b.where,
     )
 
+# %% ../../nbs/scoring/comparison.ipynb #cc77f3fa
+def _pairs(match: Match) -> list[Pair]:
+    a, b = (sorted(side, key=lambda i: i.right) for side in (match.samples_a, match.samples_b))
+    count = max(len(a), len(b))
+    return [_pair(match.key, a[n * len(a) // count], b[n * len(b) // count]) for n in range(count)]
+
+
+def _by_question(matches: Sequence[Match]) -> list[Match]:
+    "One match for each pair of questions, with just the samples that are scored."
+    found: dict[tuple[int, int], list[Match]] = {}
+    for match in matches:
+        found.setdefault((match.a.question_number, match.b.question_number), []).append(match)
+    merged = [
+        Match(
+            alike[0].key,
+            _scored([item for match in alike for item in match.samples_a]),
+            _scored([item for match in alike for item in match.samples_b]),
+        )
+        for alike in found.values()
+    ]
+    return [match for match in merged if match.samples_a and match.samples_b]
+
+
+def _scored(items: Sequence[Item]) -> list[Item]:
+    return list({id(item): item for item in items if item.is_scored}.values())
+
+# %% ../../nbs/scoring/comparison.ipynb #c4754a2d
+def _accuracy(samples: Sequence[Item], cut_off_is_right: bool = False) -> float:
+    return 100 * fmean(i.right or (cut_off_is_right and i.status == "cut off") for i in samples)
+
+
+def _difference(matches: Sequence[Match]) -> Difference:
+    replies_a = Counter({id(i): i.group for m in matches for i in m.samples_a}.values())
+    replies_b = Counter({id(i): m.a.group for m in matches for i in m.samples_b}.values())
+
+    def difference(favours_a: bool = False, favours_b: bool = False) -> Difference:
+        changes = (
+            (str(m.a.group), _accuracy(m.samples_b, favours_b) - _accuracy(m.samples_a, favours_a))
+            for m in matches
+        )
+        return paired_difference(changes, alike=replies_a == replies_b)
+
+    return whichever_way(difference(), difference(favours_a=True), difference(favours_b=True))
+
 # %% ../../nbs/scoring/comparison.ipynb #c3d077fb
+def _end(points: float) -> str:
+    "An end of an interval, which is not rounded to zero."
+    return f"{points:+.1g}" if 0 < abs(points) < 0.05 else f"{points:+.1f}"
+
+
 @dataclass(frozen=True)
 class Comparison:
     "B's accuracy minus A's (`difference`), in points, on `n` pairs; its 95% interval, and `p`."
 
     metric: str
-    paired_by: str  # `id`, `position`, `source_row` or `variant`
+    paired_by: str  # `id`, `question`, `position`, `source_row` or `variant`
     n: int
     groups: int  # the problems that the pairs are about
-    a: float  # the percentage of the pairs that A has right
+    a: float  # A's accuracy on the paired questions, in percent
     b: float
     difference: float
     low: float
@@ -75,8 +124,14 @@ class Comparison:
     different_golds: int  # pairs whose gold answers differ, as after a perturbation
     unmatched_a: int  # rows with no partner, which are left out
     unmatched_b: int
-    unusable_a: int  # replies that failed or were cut off, which are left out too
+    cut_off_a: int  # paired replies that reached a limit
+    cut_off_b: int
+    unusable_a: int  # the rest are left out, and counted as `Scores` counts them
     unusable_b: int
+    skipped_a: int
+    skipped_b: int
+    missing_a: int
+    missing_b: int
     pairs: tuple[Pair, ...] = field(default=(), repr=False)
 
     @property
@@ -89,20 +144,29 @@ class Comparison:
 
     def __str__(self) -> str:
         problems = f" of {self.groups:,} problems" if self.groups < self.n else ""
-        interval = f"{self.low:+.1f} to {self.high:+.1f}"
-        p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.3f}"
-        verdict = "significant" if self.p < 0.05 else "not significant"
+        interval = f"{_end(self.low)} to {_end(self.high)}"
+        p = "p < 0.001" if self.p < 0.001 else f"p = {math.floor(1000 * self.p) / 1000:.3f}"
+        verdict = "significant" if self.p < 0.05 else "not significant: cannot tell which is better"
         lines = [
             f"A {self.a:.2f}%, B {self.b:.2f}% on {self.n:,} pairs{problems}, by {self.paired_by}",
             f"B minus A: {self.difference:+.2f} points ({interval}), {p}, {verdict}",
             f"B gained {self.gained:,} and lost {self.lost:,}",
         ]
+        if self.cut_off_a or self.cut_off_b:
+            lines.append(
+                f"Cut off, and so not right: {self.cut_off_a:,} in A and {self.cut_off_b:,} in B. "
+                "The interval and p hold whichever way they would have gone"
+            )
         notes = {
             "Pairs with different gold answers": self.different_golds,
             "Left out, as only A has them": self.unmatched_a,
             "Left out, as only B has them": self.unmatched_b,
-            "Left out, as they failed or were cut off in A": self.unusable_a,
-            "Left out, as they failed or were cut off in B": self.unusable_b,
+            "Left out, as they failed or were invalidated in A": self.unusable_a,
+            "Left out, as they failed or were invalidated in B": self.unusable_b,
+            "Skipped, with no gold answer to mark against, in A": self.skipped_a,
+            "Skipped, with no gold answer to mark against, in B": self.skipped_b,
+            "Missing from A, an unfinished log": self.missing_a,
+            "Missing from B, an unfinished log": self.missing_b,
         }
         lines += [f"{note}: {count:,}" for note, count in notes.items() if count]
         return "\n".join(lines)
@@ -118,37 +182,52 @@ class Comparison:
         return data_frame(self.pairs)
 
 # %% ../../nbs/scoring/comparison.ipynb #bfb76ea8
+def _all_items(scores: Scores) -> list[Item]:
+    "With those that are left out, which hold the others' places."
+    if not scores.left_out:
+        return list(scores.items)
+    return sorted([*scores.items, *scores.left_out], key=lambda item: item.position or 0)
+
+
 def comparison_of(
-    a: Source, b: Source, metric: str, official: bool, reading: Reading
+    a: Source, b: Source, metric: str, official: bool, reading: Reading, tolerance: str | None
 ) -> Comparison:
     "`b` against `a`, both read in one way."
-    first = scores_of(a, "A", metric, official, reading)
-    second = scores_of(b, "B", metric, official, reading)
-    paired_by, matches = matched(first.items, second.items)
+    first = scores_of(a, "A", metric, official, reading, tolerance)
+    second = scores_of(b, "B", metric, official, reading, tolerance)
+    paired_by, matches = matched(_all_items(first), _all_items(second))
+    matches = _by_question(matches)
     if not matches:
         places = f"{first.items[0].where} and {second.items[0].where}"
         raise NumevalError(f"no row of A has a partner in B by {paired_by}; see {places}")
-    pairs = tuple(map(_pair, matches))
-    changes = [(pair.id, pair.change) for pair in pairs]
-    difference = accuracy_difference(changes)
+    pairs = tuple(pair for match in matches for pair in _pairs(match))
+    paired_a = _scored([item for match in matches for item in match.samples_a])
+    paired_b = _scored([item for match in matches for item in match.samples_b])
+    difference = _difference(matches)
     return Comparison(
         metric=first.metric,
         paired_by=paired_by,
         n=len(pairs),
-        groups=len({pair.id for pair in pairs}),
-        a=100 * fmean(pair.right_a for pair in pairs),
-        b=100 * fmean(pair.right_b for pair in pairs),
+        groups=len({match.a.group for match in matches}),
+        a=fmean(_accuracy(match.samples_a) for match in matches),
+        b=fmean(_accuracy(match.samples_b) for match in matches),
         difference=difference.value,
         low=difference.low,
         high=difference.high,
-        p=paired_p(changes),
+        p=difference.p,
         gained=sum(pair.change > 0 for pair in pairs),
         lost=sum(pair.change < 0 for pair in pairs),
-        different_golds=sum(not match.same_gold for match in matches),
-        unmatched_a=first.n - len({id(match.a) for match in matches}),
-        unmatched_b=second.n - len({id(match.b) for match in matches}),
+        different_golds=sum(len(_pairs(match)) for match in matches if not match.same_gold),
+        unmatched_a=first.n - len(paired_a),
+        unmatched_b=second.n - len(paired_b),
+        cut_off_a=sum(item.status == "cut off" for item in paired_a),
+        cut_off_b=sum(item.status == "cut off" for item in paired_b),
         unusable_a=first.unusable,
         unusable_b=second.unusable,
+        skipped_a=first.skipped,
+        skipped_b=second.skipped,
+        missing_a=first.missing,
+        missing_b=second.missing,
         pairs=pairs,
     )
 
@@ -162,10 +241,13 @@ def compare(
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    tolerance: float | str | None = None,
 ) -> Comparison:
     """Test whether `b` is more accurate than `a` on the same items, as `numeval compare` does.
 
     Each is anything that `score` takes, and the other arguments are those of `score`. Rows are
-    paired by id, or each variant with its original; or by position, if their golds agree.
+    paired by id or question, or each variant with its original; or by position, if their golds
+    agree.
     """
-    return comparison_of(a, b, metric, official, reading_of(columns, decimal, sheet))
+    reading = reading_of(columns, decimal, sheet)
+    return comparison_of(a, b, metric, official, reading, checked_tolerance(tolerance))

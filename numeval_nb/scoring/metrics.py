@@ -71,14 +71,15 @@ def _counts(outcomes: Sequence[Outcome], groups: dict[str, int]) -> list[Any]:
     ]
 
 # %% ../../nbs/scoring/metrics.ipynb #c622f9ee
-def wilson(share: float, n: int) -> Estimate:
+def wilson(share: float, n: float) -> Estimate:
     "Wilson's 95% interval for a `share` (0 to 1) of `n` independent items."
     k = NormalDist().inv_cdf(0.975) ** 2 / n
     centre = share + k / 2
     half = (k * share * (1 - share) + k * k / 4) ** 0.5
     low = (centre - half) / (1 + k)
     high = (centre + half) / (1 + k)
-    return Estimate(100 * share, 100 * max(0, min(low, share)), 100 * min(1, max(high, share)), n)
+    low, high = max(0, min(low, share)), min(1, max(high, share))
+    return Estimate(100 * share, 100 * low, 100 * high, round(n))
 
 
 def point_score(outcomes: Sequence[Outcome], metric: str = "accuracy") -> float:

@@ -6,7 +6,7 @@ __all__ = ['Match', 'matched']
 # %% ../../nbs/scoring/pairing.ipynb #415de8ae
 import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..core import NumevalError
 from ..files.labels import label_key
@@ -16,16 +16,26 @@ from .scores import Item
 # %% ../../nbs/scoring/pairing.ipynb #149c6085
 @dataclass(frozen=True)
 class Match:
-    "An item of each file. Those of one `group` are about one problem."
+    "The samples that each file has under one `key`."
 
-    group: str
-    a: Item
-    b: Item
+    key: str
+    samples_a: Sequence[Item]
+    samples_b: Sequence[Item]
+
+    @property
+    def a(self) -> Item:
+        "The first of A's samples, which stands for the question."
+        return self.samples_a[0]
+
+    @property
+    def b(self) -> Item:
+        "The first of B's."
+        return self.samples_b[0]
 
     @property
     def same_gold(self) -> bool:
-        "Whether both have the same gold answer, however it is spelled."
-        if label_key(self.a.gold) == label_key(self.b.gold):
+        "Whether both have the same gold answer, however it is spelled, or one has none."
+        if not (self.a.gold and self.b.gold) or label_key(self.a.gold) == label_key(self.b.gold):
             return True
         value = gold_number(self.a.gold)
         return value is not None and value == gold_number(self.b.gold)
@@ -36,6 +46,7 @@ class Match:
 
 # %% ../../nbs/scoring/pairing.ipynb #4837a0bf
 _Items = Sequence[Item]
+_Index = dict[Hashable, list[Item]]
 
 
 def _have(items: _Items, field: str) -> bool:
@@ -46,24 +57,28 @@ def _have(items: _Items, field: str) -> bool:
     return not lacking
 
 
-def _indexed(items: _Items, key: Callable[[Item], Hashable], what: str) -> dict[Hashable, Item]:
-    "`items` under their `key` and epoch, which no two may share."
-    index: dict[Hashable, Item] = {}
+def _indexed(items: _Items, key: Callable[[Item], Hashable], what: str) -> _Index:
+    "`items` under their `key`, which no two questions may share."
+    index: _Index = {}
     for item in items:
-        first = index.setdefault((key(item), item.epoch or 1), item)
-        if first is not item:
-            raise NumevalError(f"{item.where}: it has the same {what} as {first.where}")
+        samples = index.setdefault(key(item), [])
+        samples.append(item)
+        if item.question_number != samples[0].question_number:
+            first = samples[0].where
+            raise NumevalError(f"{item.where}: it has the same {what} as {first}, another question")
     return index
 
 
-def _joined(
-    a: dict[Hashable, Item], b: dict[Hashable, Item], group: Callable[[Item], object]
-) -> list[Match]:
-    return [Match(str(group(a[key])), a[key], b[key]) for key in a if key in b]
+def _joined(a: _Index, b: _Index, name: Callable[[Item], object]) -> list[Match]:
+    return [Match(str(name(a[key][0])), a[key], b[key]) for key in a if key in b]
 
 
-def _variants(items: _Items) -> dict[Hashable, Item]:
+def _variants(items: _Items) -> _Index:
     return _indexed(items, lambda item: (item.source_row, item.variant), "source_row and variant")
+
+
+def _distinct(items: _Items, field: str) -> int:
+    return len({getattr(item, field) for item in items})
 
 # %% ../../nbs/scoring/pairing.ipynb #d1bf16b9
 def _counts_rows(ids: Sequence[str | None]) -> bool:
@@ -75,7 +90,7 @@ def _keep_ids(originals: _Items, variants: _Items) -> bool:
     "Whether each variant has the id of its original, and not a number of its own."
     if any(item.id is None for item in [*originals, *variants]):
         return False
-    ids = [item.id for item in variants if (item.epoch or 1) == 1]
+    ids = [samples[0].id for samples in _variants(variants).values()]
     links = {(item.id, item.source_row) for item in variants}
     one_to_one = len(links) == len(dict(links)) == len({row for _, row in links})
     shared = {item.id for item in originals}.intersection(ids)
@@ -83,7 +98,7 @@ def _keep_ids(originals: _Items, variants: _Items) -> bool:
 
 
 def _refuse_reordered(originals: _Items) -> None:
-    ids = [item.id or "" for item in originals]
+    ids = list(dict.fromkeys(item.id or "" for item in originals))
     is_log = originals[0].epoch is not None
     shuffled = _counts_rows(sorted(ids, key=lambda id: (len(id), id))) and not _counts_rows(ids)
     if not _have(originals, "position") or (shuffled and not is_log):
@@ -101,12 +116,13 @@ def _with_originals(originals: _Items, variants: _Items) -> list[Match]:
         fields = "id", "id"
     else:
         _refuse_reordered(originals)
-        fields = "position", "source_row"
+        repeats_rows = _distinct(originals, "position") >= 2 * _distinct(originals, "group")
+        fields = "question_number" if repeats_rows else "position", "source_row"
     index = _indexed(originals, lambda item: getattr(item, fields[0]), fields[0])
     matches = []
-    for variant in _variants(variants).values():
-        if original := index.get((getattr(variant, fields[1]), variant.epoch or 1)):
-            matches.append(Match(str(variant.source_row), original, variant))
+    for samples in _variants(variants).values():
+        if original := index.get(getattr(samples[0], fields[1])):
+            matches.append(Match(str(samples[0].source_row), original, samples))
     return matches
 
 # %% ../../nbs/scoring/pairing.ipynb #3a5782f2
@@ -114,12 +130,23 @@ _ADVICE = "give both files an id column, or name it with --column id=NAME"
 
 
 def _by_position(a: _Items, b: _Items) -> list[Match]:
-    if any((item.epoch or 1) > 1 for item in [*a, *b]):
-        raise NumevalError(f"a log with several epochs is paired only by id; {_ADVICE}")
-    if len(a) != len(b):
-        raise NumevalError(f"A has {len(a):,} rows to pair and B has {len(b):,}; {_ADVICE}")
-    a, b = (sorted(items, key=lambda item: item.position or 0) for items in (a, b))
-    matches = [Match(str(number), *pair) for number, pair in enumerate(zip(a, b, strict=True))]
+    first, second = (
+        list(
+            _indexed(
+                items,
+                lambda item: item.where if item.position is None else item.position,
+                "position",
+            ).values()
+        )
+        for items in (a, b)
+    )
+    if len(first) != len(second):
+        raise NumevalError(
+            f"A has {len(first):,} rows to pair and B has {len(second):,}; {_ADVICE}"
+        )
+    for rows in (first, second):
+        rows.sort(key=lambda samples: samples[0].position or 0)
+    matches = [Match(str(n), *pair) for n, pair in enumerate(zip(first, second, strict=True))]
     for match in matches:
         questions = match.a.question.split(), match.b.question.split()
         if not match.same_gold:
@@ -144,20 +171,54 @@ def _by_id(a: _Items, b: _Items) -> list[Match]:
     _refuse_unrelated(matches, "their ids are equal by chance")
     changed = [match for match in matches if not match.same_gold]
     # One file may count from 0 and the other from 1, or a log's ids be just its positions.
-    shifted = len(matches) < min(len(a), len(b)) and len(changed) > len(matches) / 2
+    shifted = len(matches) < min(len(first), len(second)) and len(changed) > len(matches) / 2
     one_log = (a[0].epoch is None) != (b[0].epoch is None)
     if changed and (shifted or one_log) and not (a[0].question and b[0].question):
         raise changed[0].error("they have one id and two gold answers, so the ids may not agree")
     return matches
+
+
+def _by_question(a: _Items, b: _Items) -> list[Match] | None:
+    "The pairs of equal questions, if those tell the rows apart and most of them are shared."
+
+    def asked(items: _Items) -> _Index:
+        index: _Index = {}
+        for item in items:
+            index.setdefault(" ".join(item.question.split()), []).append(item)
+        return index
+
+    first, second = asked(a), asked(b)
+    if "" in first or "" in second:
+        return None
+    if any(_distinct(rows, "question_number") > 1 for rows in [*first.values(), *second.values()]):
+        return None
+    matches = _joined(first, second, lambda item: item.position)
+    if 2 * len(matches) <= min(len(first), len(second)):
+        return None
+    for match in matches:
+        if not match.same_gold:
+            raise match.error("they have one question and two gold answers")
+    return matches
+
+
+def _without_variants(a: _Items, b: _Items) -> tuple[str, list[Match]]:
+    if _have(a, "id") and _have(b, "id"):
+        of_questions = all(_distinct(x, "id") == _distinct(x, "question_number") for x in (a, b))
+        unrelated = {item.id for item in a}.isdisjoint(item.id for item in b)
+        if (unrelated or not of_questions) and (matches := _by_question(a, b)):
+            return "question", matches
+        return "id", _by_id(a, b)
+    in_one_order = [item.question for item in a] == [item.question for item in b]
+    if not in_one_order and (matches := _by_question(a, b)):
+        return "question", matches
+    return "position", _by_position(a, b)
 
 # %% ../../nbs/scoring/pairing.ipynb #9b648dab
 def matched(a: _Items, b: _Items) -> tuple[str, list[Match]]:
     "What `a` and `b` are paired by, and the pairs. An item that has no partner is in none."
     sourced = _have(a, "source_row"), _have(b, "source_row")
     if not any(sourced):
-        if _have(a, "id") and _have(b, "id"):
-            return "id", _by_id(a, b)
-        return "position", _by_position(a, b)
+        return _without_variants(a, b)
     a_varies = sourced[0] and _have(a, "variant")
     b_varies = sourced[1] and _have(b, "variant")
     if all(sourced) and a_varies == b_varies:
@@ -168,6 +229,6 @@ def matched(a: _Items, b: _Items) -> tuple[str, list[Match]]:
         matches = _with_originals(a, b)
     else:
         way = "source_row"
-        matches = [replace(match, a=match.b, b=match.a) for match in _with_originals(b, a)]
+        matches = [Match(m.key, m.samples_b, m.samples_a) for m in _with_originals(b, a)]
     _refuse_unrelated(matches, "source_row must count the rows of the original file, from 0")
     return way, matches

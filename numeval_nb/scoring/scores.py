@@ -5,24 +5,29 @@ __all__ = ['Item', 'data_frame', 'Scores', 'scores_of', 'reading_of', 'score']
 
 # %% ../../nbs/scoring/scores.ipynb #1f3115e1
 import re
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
+from os import PathLike
 from typing import Any
+
+import numpy as np
 
 from ..core import NumevalError, look_up, require_package
 from ..files.columns import Reading
 from ..files.json_rows import json_text
 from ..files.rows import Row
-from .files import Source, marks_of, output_rows, question_in
-from .logged import LoggedRow
-from .metrics import Estimate, Outcome, estimate, wilson
+from .files import Source, Vote, checked_tolerance, marks_of, question_in
+from .outputs.logged import SCORED, LoggedRow, Status
+from .outputs.reading import output_rows
+from .samples import Questions, digest, mean_over_groups, sampling
 
 # %% ../../nbs/scoring/scores.ipynb #d6ca69b3
 @dataclass(frozen=True)
 class Item:
-    "One row of outputs, with its mark."
+    "One reply, with its mark."
 
     where: str  # its file and line
     position: int | None  # in its data set, from 0; a log may not say
@@ -36,11 +41,27 @@ class Item:
     right: bool = False
     answered: bool = False
     f1: float | None = None  # DROP's, from 0 to 1
+    status: Status = "ok"
+    question_number: int = 0  # from 0; the samples of a question share it
+    group: int = 0  # from 0; the variants of a problem share it too
+
+    @property
+    def is_scored(self) -> bool:
+        "Whether it counts in a score."
+        return self.status in SCORED
 
 # %% ../../nbs/scoring/scores.ipynb #e072c5c1
 def _text(row: Row, part: str) -> str:
     cell = row.cells[row.column(part)]
-    return json_text(cell) if isinstance(cell, list | dict) else row.text(part)
+    return json_text(cell) if isinstance(cell, list | dict) else Row.text(row, part)  # as written
+
+
+def _unread(row: Row, part: str) -> str:
+    "A cell of a row that is left out, which is no cause for an error."
+    try:
+        return _text(row, part)
+    except NumevalError:
+        return ""
 
 
 def _name(row: Row, part: str) -> str | None:
@@ -61,18 +82,19 @@ def _source_row(row: Row) -> int | None:
     return int(name) if name else None
 
 
-def _item(row: Row, number: int) -> Item:
-    log = row if isinstance(row, LoggedRow) else None
+def _item(row: LoggedRow) -> Item:
+    is_scored = row.status in SCORED
     return Item(
         where=row.where,
-        position=log.position if log else number,
+        position=row.position,
         id=_name(row, "id"),
         source_row=_source_row(row),
         variant=_name(row, "variant"),
-        epoch=log.epoch if log else None,
+        epoch=row.epoch,
         question=question_in(row),
-        gold=_text(row, "gold"),
-        prediction=_text(row, "prediction"),
+        gold=_text(row, "gold") if is_scored else _unread(row, "gold"),
+        prediction=_text(row, "prediction") if is_scored else _unread(row, "prediction"),
+        status=row.status,
     )
 
 
@@ -84,110 +106,197 @@ def data_frame(rows: Iterable[Any]) -> Any:
 # %% ../../nbs/scoring/scores.ipynb #5a7dc85b
 @dataclass(frozen=True)
 class Scores:
-    "The percentage of `n` rows that are right (`value`), with its 95% interval."
+    "The percentage of replies that are right (`value`), with its 95% interval."
 
     metric: str
-    value: float
+    value: float  # each question counts alike, however many samples it has
     low: float
     high: float
-    n: int
-    unparsable: int  # rows with no answer to read, which count as wrong
-    unusable: int  # replies that failed or were cut off, which are left out
+    n: int  # the replies that are scored
+    groups: int  # the questions that they answer, with the variants of a problem as one
+    unparsable: int  # replies with no answer to read, which count as wrong
+    cut_off: int  # replies that reached a limit, which are not right either
+    unusable: int  # replies that failed or were invalidated, which are left out
+    skipped: int  # those whose gold answer is absent or no number, which are left out too
+    missing: int  # samples that a log planned and does not have
+    majority: float | None = None  # the accuracy of a vote among each question's samples
+    pass_at: dict[int, float] | None = None  # pass@k, by k
     f1: float | None = None  # DROP's, in percent
     official: bool = False
     items: tuple[Item, ...] = field(default=(), repr=False)
+    left_out: tuple[Item, ...] = field(default=(), repr=False)
 
     def __iter__(self) -> Iterator[Item]:
         return iter(self.items)
 
     def __str__(self) -> str:
-        line = str(Estimate(self.value, self.low, self.high, self.n))
+        line = f"{self.value:.2f}% ({self.low:.1f} to {self.high:.1f}) on {self.n:,} "
+        questions = f"{self.groups:,} question{'s' * (self.groups > 1)}"
+        line += "rows" if self.groups == self.n else f"replies to {questions}"
         if self.f1 is not None:
             line = f"{'official' if self.official else 'corrected'} EM {line}, F1 {self.f1:.2f}"
+        lacks = "gold number" if self.metric == "number" else "gold answer"
+        notes = {
+            "cut off, and so not right": self.cut_off,
+            "failed or invalidated, and left out": self.unusable,
+            f"skipped, with no {lacks}": self.skipped,
+            "missing from an unfinished log": self.missing,
+        }
         line += f"; {self.unparsable} with no answer to read"
-        if self.unusable:
-            line += f"; {self.unusable} failed or were cut off, and are left out"
+        line += "".join(f"; {count:,} {note}" for note, count in notes.items() if count)
+        if self.pass_at:
+            passes = (f"pass@{k} {value:.2f}%" for k, value in self.pass_at.items())
+            line += f"\nMajority vote {self.majority:.2f}%; {', '.join(passes)}"
         return line
 
     def to_dict(self) -> dict[str, Any]:
         "The figures, as `numeval score --json` prints them."
-        unwanted = ("items",) if self.metric == "drop" else ("items", "f1", "official")
-        figures = asdict(replace(self, items=()))
-        return {name: value for name, value in figures.items() if name not in unwanted}
+        unwanted = {"items", "left_out"} | (set() if self.metric == "drop" else {"official"})
+        figures = asdict(replace(self, items=(), left_out=()))
+        return {k: value for k, value in figures.items() if k not in unwanted and value is not None}
 
     def to_pandas(self) -> Any:
         "A DataFrame with a row for each item."
         return data_frame(self.items)
 
 # %% ../../nbs/scoring/scores.ipynb #c4972b22
+_INPUTS = ("premise", "hypothesis", "sentence1", "sentence2", "choices", "options", "tables")
+
+
+class _Tally:
+    "The marks of a file's replies, under their numbers."
+
+    def __init__(self) -> None:
+        self.questions = Questions()
+        self.statuses = Counter[Status]()
+        self.first = dict[Status, Item]()  # an example of each status, for errors
+        self.any_text = False
+        self.unparsable = 0
+        self.scored = array("b")
+        self.right = array("b")
+        self.answers = array("q")
+        self.f1 = array("d")
+
+    def add(self, item: Item, row: Row) -> int:
+        "Note a reply that has no mark yet, and return its number."
+        is_variant = item.source_row is not None and item.variant is not None
+        id = (item.source_row, item.variant) if is_variant else item.id
+        inputs = [item.question, *(str(row.cells[key]) for key in _INPUTS if row.cells.get(key))]
+        text = " ".join(" ".join(inputs).split())
+        self.questions.add(item.where, id, text, item.gold, item.source_row)
+        self.statuses[item.status] += 1
+        self.first.setdefault(item.status, item)
+        self.scored.append(item.is_scored)
+        self.any_text |= item.is_scored and bool(item.prediction)
+        for column in (self.right, self.answers, self.f1):
+            column.append(0)
+        return len(self.scored) - 1
+
+    def mark(self, number: int, vote: Vote) -> None:
+        self.unparsable += vote.right is None
+        self.right[number] = bool(vote.right)
+        self.answers[number] = 0 if vote.right is None else digest(vote.right, vote.answer)
+        self.f1[number] = vote.f1 or 0
+
+
+def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
+    "Stop where a score would say nothing about the model."
+    scored = sum(tally.scored)
+    if (skipped := tally.statuses["skipped"]) > scored:
+        item = tally.first["skipped"]
+        cause = "the gold answer is empty"
+        if item.gold:
+            cause = f"the gold answer {item.gold[:40]!r} is not one number such as -1,200.5"
+        cause += f", and {skipped:,} of {skipped + scored:,} rows cannot be marked"
+        if metric == "number":
+            cause += "; use Math-Verify for symbolic answers, and --metric choice or drop for text"
+        raise NumevalError(f"{item.where}: {cause}")
+    if not scored:
+        where = tally.first["failed"].where
+        raise NumevalError(f"{where}: it failed or was invalidated, as was every other reply")
+    if not tally.any_text:
+        advice = "check the column, and give a chat model its template (--apply_chat_template)"
+        if tally.statuses["cut off"]:
+            advice = "give the model more tokens, since it was cut off"
+        raise NumevalError(f"{name}: every reply is empty; {advice}")
+
+
+def _scores(tally: _Tally, items: Mapping[int, Item], metric: str, official: bool) -> Scores:
+    all_questions, all_groups = tally.questions.numbers()
+    numbered = [
+        replace(item, question_number=int(all_questions[n]), group=int(all_groups[n]))
+        for n, item in items.items()
+    ]
+    scored = np.array(tally.scored, bool)
+    _, first, questions = np.unique(all_questions[scored], return_index=True, return_inverse=True)
+    groups = all_groups[scored][first]
+    right = np.array(tally.right, bool)[scored]
+    samples = np.bincount(questions)
+    together = sampling(questions, right, np.array(tally.answers)[scored])
+    f1 = np.bincount(questions, np.array(tally.f1)[scored]) / samples
+    return Scores(
+        metric,
+        **asdict(mean_over_groups(np.bincount(questions, right) / samples, groups, len(right))),
+        groups=len(np.unique(groups)),
+        unparsable=tally.unparsable,
+        cut_off=tally.statuses["cut off"],
+        unusable=tally.statuses["failed"],
+        skipped=tally.statuses["skipped"],
+        missing=tally.statuses["missing"],
+        **(asdict(together) if together else {}),
+        f1=100 * float(f1.mean()) if metric == "drop" else None,
+        official=official,
+        items=tuple(item for item in numbered if item.is_scored),
+        left_out=tuple(item for item in numbered if not item.is_scored),
+    )
+
+# %% ../../nbs/scoring/scores.ipynb #5c199cd9
 _METRICS = {name: name for name in ("number", "choice", "drop")}
 
 
-def _group(row: Row) -> str | None:
-    "What `row` shares with others that ask the same problem, if there may be any."
-    return _name(row, "source_row") or (_name(row, "id") if isinstance(row, LoggedRow) else None)
-
-
-def _accuracy(marks: Counter[bool | None], grouped: list[Outcome]) -> Estimate:
-    count = marks.total()
-    if len(grouped) == count > len({outcome.group for outcome in grouped}):
-        return estimate([grouped])
-    return wilson(marks[True] / count, count)
-
-# %% ../../nbs/scoring/scores.ipynb #7e45238d
 def scores_of(
     source: Source,
     name: str,  # for errors, if `source` is not a file
     metric: str,
     official: bool,
     reading: Reading,
+    tolerance: str | None = None,
     keep_items: bool = True,
-    visit: Callable[[int, Row], None] | None = None,  # is called with each row that counts
+    visit: Callable[[int, LoggedRow], None] | None = None,  # is called with each reply that counts
 ) -> Scores:
     "The score of `source`. Without `keep_items`, a file need not fit in memory."
     metric = look_up("metric", metric, _METRICS)
+    tally = _Tally()
     items = dict[int, Item]()
-    groups = dict[int, str]()
-    unusable = list[Row]()
+    cut_off = set[int]()
 
-    def usable_rows() -> Iterator[tuple[int, Row]]:
-        for number, row in enumerate(output_rows(source, name, reading)):
-            if isinstance(row, LoggedRow) and not row.usable:
-                unusable.append(row)
+    def scored_rows() -> Iterator[tuple[int, Row]]:
+        for row in output_rows(source, name, reading, metric):
+            if row.status == "missing":
+                tally.statuses["missing"] += 1
                 continue
-            if group := _group(row):
-                groups[number] = group
+            item = _item(row)
+            number = tally.add(item, row)
             if keep_items:
-                items[number] = _item(row, number)
-            yield number, row
-            if visit:
-                visit(number, row)
+                items[number] = item
+            if row.status == "cut off":
+                cut_off.add(number)  # it is read all the same, as its gold may be a label
+            if item.is_scored:
+                yield number, row
+                if visit:
+                    visit(number, row)
 
-    marks = Counter[bool | None]()
-    grouped = list[Outcome]()
-    f1 = 0.0
-    for number, mark in marks_of(usable_rows(), metric, official):
-        marks[mark.right] += 1
-        f1 += mark.f1 or 0
-        if number in groups:
-            grouped.append(Outcome(groups[number], "right", "right" if mark.right else None))
+    for number, vote in marks_of(scored_rows(), metric, official, tolerance):
+        if number in cut_off:
+            continue
+        tally.mark(number, vote)
         if keep_items:
-            answered = mark.right is not None
+            answered = vote.right is not None
             items[number] = replace(
-                items[number], right=bool(mark.right), answered=answered, f1=mark.f1
+                items[number], right=bool(vote.right), answered=answered, f1=vote.f1
             )
-    if not marks:
-        raise unusable[0].error("it failed or was cut off, as did every other reply")
-    accuracy = _accuracy(marks, grouped)
-    return Scores(
-        metric,
-        **asdict(accuracy),
-        unparsable=marks[None],
-        unusable=len(unusable),
-        f1=100 * f1 / accuracy.n if metric == "drop" else None,
-        official=official,
-        items=tuple(items.values()),
-    )
+    _refuse_hollow(tally, str(source) if isinstance(source, str | PathLike) else name, metric)
+    return _scores(tally, items, metric, official)
 
 # %% ../../nbs/scoring/scores.ipynb #b7dd1715
 def reading_of(
@@ -205,11 +314,14 @@ def score(
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    tolerance: float | str | None = None,
 ) -> Scores:
     """Score predictions against gold answers, as `numeval score` does.
 
     `outputs` is a path, a list of dictionaries, a pandas DataFrame or a `datasets.Dataset`.
     `metric` is `number`, `choice` or `drop`. `columns` names any column that is not found, as in
-    `{"gold": "Truth"}`.
+    `{"gold": "Truth"}` or `{"gold": "origin.answer"}`. A number within `tolerance` of the gold
+    one is right.
     """
-    return scores_of(outputs, "outputs", metric, official, reading_of(columns, decimal, sheet))
+    reading = reading_of(columns, decimal, sheet)
+    return scores_of(outputs, "outputs", metric, official, reading, checked_tolerance(tolerance))

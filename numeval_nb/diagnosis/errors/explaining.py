@@ -10,8 +10,8 @@ from typing import Any
 
 from .kinds import Cause, Kind, cause_of
 from ...files.columns import Reading
-from ...files.rows import Row
 from ...scoring.files import Source, question_in
+from ...scoring.outputs.logged import LoggedRow
 from ...scoring.replies.extract import mark_number
 from ...scoring.scores import Scores, scores_of
 
@@ -68,16 +68,22 @@ class Explanation:
         }
 
 
-def explanation_of(source: Source, name: str, reading: Reading) -> Explanation:
+def explanation_of(
+    source: Source, name: str, reading: Reading, tolerance: str | None = None
+) -> Explanation:
     "Score the numbers in `source`, which errors call `name`, and explain each wrong one."
     causes = {}
 
-    def explain(number: int, row: Row) -> None:
+    def explain(number: int, row: LoggedRow) -> None:
         reply = row.text("prediction")
         gold = str(row.number("gold"))
         question = question_in(row)
-        if not mark_number(reply, gold, question):
+        if row.status == "cut off":
+            causes[number] = Cause("cut_off")
+        elif not mark_number(reply, gold, question, tolerance):
             causes[number] = cause_of(reply, gold, question)
 
-    scores = scores_of(source, name, "number", False, reading, keep_items=False, visit=explain)
+    scores = scores_of(
+        source, name, "number", False, reading, tolerance, keep_items=False, visit=explain
+    )
     return Explanation(scores, causes)

@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from numeval_nb import compare, score
 from numeval_nb.scoring.paired import paired_difference
+from numeval_nb.scoring.samples import mean_over_groups
 
 
 def by_group(table):
@@ -21,7 +23,7 @@ def test_the_interval_leaves_out_zero_exactly_when_the_test_is_significant(alpha
         sizes = rng.integers(1, rng.choice([2, 9]), rng.integers(1, 40))
         chances = rng.dirichlet([1, 3, 1])
         table = [rng.choice([-100, 0, 100], size, p=chances) for size in sizes]
-        found = paired_difference(by_group(table), limit, alpha)
+        found = paired_difference(by_group(table), limit, alpha, alike=rng.random() < 0.5)
         assert (found.p < alpha) == (found.low > 0 or found.high < 0)
         assert -limit <= found.low <= found.value <= found.high <= limit
         verdicts.add(found.p < alpha)
@@ -52,3 +54,59 @@ def test_the_paired_interval_covers_the_true_difference(groups, samples, broken)
         found = paired_difference(by_group(100 * b - 100 * a))
         covered += found.low <= -75 * broken <= found.high
     assert covered >= 186
+
+
+@pytest.mark.parametrize("groups", [4, 10, 30, 200])
+@pytest.mark.parametrize("samples", [4, 64])
+@pytest.mark.parametrize("shape", [(0.3, 0.3), (1, 1), (3, 0.3), (0.9, 0.1), (20, 10)])
+def test_a_score_covers_the_truth_with_repeated_samples(groups, samples, shape):
+    rng = np.random.default_rng(2)
+    truth = 100 * shape[0] / sum(shape)
+    covered = 0
+    for _ in range(1000):
+        shares = rng.binomial(samples, rng.beta(*shape, groups)) / samples
+        found = mean_over_groups(shares, np.arange(groups), groups * samples)
+        covered += found.low <= truth <= found.high
+    assert covered >= 930
+
+
+def sampled(rng, ease, samples, named_by):
+    """Rows of `samples` replies to each question, which are right as often as its `ease` says."""
+    return [
+        {"prediction": str(n + (rng.random() >= chance)), "gold": n, named_by: f"What is {n}?"}
+        for n, chance in enumerate(ease)
+        for _ in range(samples)
+    ]
+
+
+@pytest.mark.parametrize("named_by", ["id", "question"])
+def test_the_score_of_a_file_covers_the_truth(named_by):
+    rng = np.random.default_rng(3)
+    scores = [score(sampled(rng, rng.beta(0.5, 0.5, 12), 6, named_by)) for _ in range(100)]
+    assert sum(found.low <= 50 <= found.high for found in scores) >= 93
+
+
+@pytest.mark.parametrize(
+    ("shape", "questions", "samples", "named_by"),
+    [((0.5, 0.5), 12, (6, 6), "question"), ((38, 2), 25, (1, 6), "id")],
+)
+def test_equal_models_seldom_differ(shape, questions, samples, named_by):
+    """Each model has its own hard questions. One reply against six is no fair coin's toss."""
+    rng = np.random.default_rng(4)
+    differ = 0
+    for _ in range(100):
+        a, b = (sampled(rng, rng.beta(*shape, questions), count, named_by) for count in samples)
+        found = compare(a, b)
+        assert (found.p < 0.05) == (found.low > 0 or found.high < 0)
+        differ += found.p < 0.05
+    assert differ <= 7
+
+
+def test_more_samples_find_a_gain_that_one_sample_cannot():
+    rng = np.random.default_rng(5)
+    ease = rng.uniform(0.2, 0.7, 30)
+    few, many = (
+        compare(sampled(rng, ease, count, "id"), sampled(rng, ease + 0.1, count, "id"))
+        for count in (1, 32)
+    )
+    assert few.p > 0.05 > many.p and 0 < many.low < 10 < many.high

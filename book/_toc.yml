@@ -73,6 +73,7 @@ parts:
       - file: library/scoring/index
         title: Scoring
         sections:
+          - {file: library/scoring/outputs/index, title: Reading a file of outputs}
           - {file: library/scoring/replies/index, title: Reading a reply}
       - file: library/data/index
         title: Tasks and data

@@ -156,7 +156,7 @@ def test_bad_input_gets_one_line(command, cause, numeval, tiny, trained, tmp_pat
     for name in ("empty", "broken"):
         Path(name).mkdir()
     Path("broken/config.json").write_text("{}")
-    Path("bad.csv").write_text("prediction,gold\n1,1\n2,many\n")
+    Path("bad.csv").write_text("prediction,gold\n1,1\n2,many\n3,few\n")
     Path("bad.toml").write_text("modle = 1")
     Path("long.txt").write_text("Top [Num] " * 2000)
     config = Path(shutil.copytree(tiny.name, "short")) / "config.json"

@@ -1,4 +1,4 @@
-"""Seeded simulations: intervals cover, equal models do not differ, and tests agree with intervals."""
+"""Seeded simulations: intervals cover, equal models seldom differ, and tests fit intervals."""
 
 import math
 

@@ -208,7 +208,7 @@ def row_writer(
     items = list[_Item]()
     count = 0
     keys = [*like.cells, *like.header[len(like.cells) :]]  # a table's first row may be short
-    names = {key.strip().lower(): name for key, name in zip(keys, like.header, strict=True)}
+    names = {key.strip().lower(): name for key, name in zip(keys, like.header, strict=False)}
     names |= {name: name for name in added if name not in names}
     brackets = {"json": ("[", "\n]\n"), "passages": ("{", "\n}\n")}
     opening, closing = brackets.get(layout.format, ("", ""))

@@ -97,6 +97,8 @@ def _difference(matches: Sequence[Match]) -> Difference:
         )
         return paired_difference(changes, alike=replies_a == replies_b)
 
+    if not any(i.status == "cut off" for m in matches for i in (*m.samples_a, *m.samples_b)):
+        return difference()
     return whichever_way(difference(), difference(favours_a=True), difference(favours_b=True))
 
 # %% ../../nbs/scoring/comparison.ipynb #c3d077fb

@@ -51,6 +51,8 @@ def test_copies_add_nothing_wherever_they_come_from(tmp_path):
     for copies in (
         six * 3,
         [row(n, id=n) for n in range(6)] * 3,
+        [row(n, problem_id=n, sample_id=k) for n in range(6) for k in range(3)],
+        [row(n % 6, id=n, question_id=n % 6) for n in range(18)],
         [cells | {"id": number} for number, cells in enumerate(six * 3)],
         [row(n) | {"prediction": [str(n + 10)] * 3} for n in range(6)],
         inspect_log(tmp_path / "a.eval", six, epochs=3),
@@ -168,6 +170,13 @@ def test_a_list_or_object_that_the_model_wrote_is_one_reply(tmp_path):
         assert [item.right for item in score(tmp_path / "a.csv")] == [False, True]
     with pytest.raises(NumevalError, match="row 1: .* like --column prediction=reply.final"):
         score([{"reply": {"final": "5"}, "gold": 5}])
+
+
+def test_one_odd_cell_does_not_hide_a_column_of_lists():
+    rows = [{"replies": "['5', '6']", "gold": 5}] * 2
+    assert score([*rows, {"replies": "Timed out", "gold": 5}]).n == 5
+    with pytest.raises(NumevalError, match="row 3: the list in 'replies' is damaged"):
+        score([*rows, {"replies": "['5', 'It is", "gold": 5}])
 
 
 def test_a_column_may_be_a_path(numeval, tmp_path):

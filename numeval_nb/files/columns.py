@@ -27,15 +27,15 @@ _USUAL = {
     "choices": "options",
     "alternatives": "",
     "equation": "formula",
-    "id": "docid questionid queryid sampleid exampleid itemid problemid qid uid uuid idx",
+    "id": "docid questionid queryid exampleid itemid problemid qid",
     "finish_reason": "finishreasons stopreason donereason",
 }
 _LESS_USUAL = {  # these may be other things, so they count only where no usual name is found
     "prediction": "reply replies completion completions responses outputs generations",
     **dict.fromkeys(["gold", "label", "answer"], "gt gts expectedanswer correctanswer"),
-    "id": "customid",
+    "id": "sampleid uid uuid idx",
 }
-_CHATS = {"prediction": "messages message conversation"}  # and these only after those
+_LEAST_USUAL = {"prediction": "messages message conversation", "id": "customid"}
 USUAL_INPUTS = (
     ("premise", "hypothesis"),
     ("question", "option 1", "option 2"),
@@ -104,7 +104,7 @@ def _found(columns: tuple[tuple[str, str], ...], part: str, keys: tuple[str, ...
     taken = [_squeezed(name) for named, name in columns if _USUAL[named] != _USUAL.get(part)]
     usual = [
         [name for name in names.get(part, "").split() if name not in taken]
-        for names in (_USUAL, _LESS_USUAL, _CHATS)
+        for names in (_USUAL, _LESS_USUAL, _LEAST_USUAL)
     ]
     for names in [[name] for name in _given(columns, part)] or [[part], *usual]:
         wanted = set(map(_squeezed, names))

@@ -161,6 +161,7 @@ class Scores:
 
 # %% ../../nbs/scoring/scores.ipynb #c4972b22
 _INPUTS = ("premise", "hypothesis", "sentence1", "sentence2", "choices", "options", "tables")
+_NAMES = ("question_id", "problem_id")  # they stand for a text, where `id` may be the sample's
 
 
 class _Tally:
@@ -183,6 +184,7 @@ class _Tally:
         id = (item.source_row, item.variant) if is_variant else item.id
         inputs = [item.question, *(str(row.cells[key]) for key in _INPUTS if row.cells.get(key))]
         text = " ".join(" ".join(inputs).split())
+        text = text or " ".join(str(row.cells[key]) for key in _NAMES if key in row.cells)
         self.questions.add(item.where, id, text, item.gold, item.source_row)
         self.statuses[item.status] += 1
         self.first.setdefault(item.status, item)
@@ -214,7 +216,7 @@ def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
     if not scored:
         where = tally.first["failed"].where
         raise NumevalError(f"{where}: it failed or was invalidated, as was every other reply")
-    if not tally.any_text:
+    if scored > 1 and not tally.any_text:  # one empty reply shows no fault in how it was asked
         advice = "check the column, and give a chat model its template (--apply_chat_template)"
         if tally.statuses["cut off"]:
             advice = "give the model more tokens, since it was cut off"

@@ -17,8 +17,8 @@ from .logged import LoggedRow
 
 # %% ../../../nbs/scoring/outputs/cells.ipynb #7bb5d6fc
 def _is_chat(cell: object) -> bool:
-    is_list = isinstance(cell, list) and cell != []
-    return is_list and all(isinstance(item, dict) and "role" in item for item in cell)  # type: ignore[attr-defined]
+    items = cell if isinstance(cell, list) else []
+    return bool(items) and all(isinstance(item, dict) and "role" in item for item in items)
 
 
 def _content(message: Any) -> object:
@@ -111,7 +111,8 @@ _ROWS_LOOKED_AT = 100
 
 def _prints_lists(rows: Iterable[Row]) -> bool:
     cells = (row.cells[row.column("prediction")] for row in rows)
-    return all(isinstance(_decoded(cell), list | dict) for cell in cells if cell)
+    printed = [isinstance(_decoded(cell), list | dict) for cell in cells if cell]
+    return 2 * sum(printed) > len(printed)
 
 
 def _holds_replies(value: object, is_text_file: bool) -> bool:
@@ -150,11 +151,17 @@ def _unpacked(row: Row, position: int, printed: bool, as_spans: bool) -> list[Lo
     cell = row.cells[key]
     if printed and _holds_replies(_decoded(cell), row.layout.format in ("csv", "xlsx")):
         cell = _decoded(cell)
+    elif printed and not as_spans and type(cell) is str and re.match(r"""\[['"{]""", cell):
+        raise row.error(f"the list in {key!r} is damaged, or was cut short")
     replies = _replies(cell, as_spans)
     cells = _plain_cells(row, as_spans)
     return [
         LoggedRow(
-            **vars(row) | {"cells": cells | {key: reply.cell}},
+            row.where,
+            cells | {key: reply.cell},
+            row.header,
+            row.layout,
+            row.reading,
             position=position,
             status=stated if reply.ending == "ok" else reply.ending,
             chat=_said(cell),

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from numeval_nb import extract_number, number_match
+from numeval_nb import extract_number, number_match, score
 
 COACH = "A coach orders 3 bottles for each of 15 players. He has 30 bottles. How many more?"
 FERRY = "A ferry takes 8 hours, and the train back half as long. How long is the round trip?"
@@ -32,6 +32,7 @@ KINDS = {
         (None, "Ответ: 1 257 500.", 1257500),
         (None, "Cela fait 3 745,50 €.", "3745.5"),
         (None, "The answer is 3 745.", 3745),
+        (None, "Es kostet 2'500 Franken.", 2500),
         ("How many bottles of 500 ml?", "Answer: 2 500 ml bottles", 2),
     ],
     "scale words": [
@@ -45,6 +46,7 @@ KINDS = {
         (None, "Ответ: 46 тыс. рублей", 46000),
         (None, "उत्तर: 5 लाख", 500_000),
         (None, "一共是5千克。", 5),
+        (None, "Cevap: 5 bin lira", 5000),
         (None, "Son 3 millas.", 3),
         ("这辆车多少万元？", "13万元", 13),
     ],
@@ -71,6 +73,8 @@ KINDS = {
         (None, "There are 3 * 2 = 6 orders.\n\nBut that counts some twice, so we have to", None),
         (None, "There are 3 * 2 = 6 orders. But some are alike, and we must subtract", None),
         (None, "There are 6 orders. Without repeats there are 6 /", None),
+        (None, "Add them: 2 + 3 = 5\nSo the answer is", None),
+        (None, "The total is 18.\n\nHave a nice day", 18),
         (None, "The answer is 6. To see why, we have to", 6),
         (None, "6\n\nTo see why, we have to", 6),
         (None, "There are 3 * 2 = 6 orders. Let me know if you need more", 6),
@@ -135,3 +139,10 @@ def test_english_replies_load_no_locale():
         "sys.exit('babel' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("metric", ["number", "choice", "drop"])
+def test_score_leaves_out_an_echoed_prompt(metric):
+    reply = f"Question: {CUPS}\nAnswer: 6\n\nQuestion: {SHELF}\nAnswer: 48"
+    rows = [{"question": SHELF, "prediction": reply, "gold": "48", "choices": ["6", "48"]}]
+    assert score(rows, metric=metric).value == 100

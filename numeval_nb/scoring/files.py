@@ -18,11 +18,12 @@ from ..files.json_rows import json_cell
 from ..files.labels import label_among, label_key
 from ..files.options import options_beside, options_in, right_options
 from ..files.rows import Row
-from .drop import best_drop_score, extract_spans
+from .drop import best_drop_score, extract_spans, listed_spans
 from .outputs.logged import LoggedRow
 from .replies.choice_answers import choice_in
 from .replies.extract import extract_number, mark_number
 from .replies.locales import with_decimal_point
+from .replies.statements import after_echo
 
 # %% ../../nbs/scoring/files.ipynb #d1d5ea20
 Source = str | PathLike[str] | Iterable[Any]  # a path, rows, a DataFrame or a split of a data set
@@ -73,6 +74,11 @@ def question_in(row: Row) -> str:
     return with_decimal_point(question) if row.decimal_comma else question
 
 
+def _reply(row: Row) -> str:
+    "The prediction without an echo of its prompt."
+    return after_echo(row.text("prediction"), question_in(row))
+
+
 def _by_number(rows: _Numbered, tolerance: str | None) -> _Marks:
     for number, row in rows:
         prediction = row.text("prediction")
@@ -121,7 +127,7 @@ def _by_choice(rows: _Numbered) -> _Marks:
     for number, row in rows:
         choices = [str(choice).strip() for choice in _listed(row, "choices")]
         choices = choices or options_beside(row, row.text("gold"))
-        prediction = row.text("prediction")
+        prediction = _reply(row)
         label = label_among(row.text("gold"), choices) or row.text("gold")
         gold = label.lower() if choices else label_key(label)
         if not gold:
@@ -151,14 +157,17 @@ def _spans(row: Row, cell: object) -> list[str]:
     return [str(span) for span in (cell if isinstance(cell, list) else [cell]) if span is not None]
 
 
+def _spans_in(reply: str, gold: list[str]) -> list[str]:
+    listed = gold if [reply] == gold else listed_spans(reply)
+    return extract_spans(reply) if listed is None else listed
+
+
 def _by_spans(rows: _Numbered, official: bool) -> _Marks:
     for number, row in rows:
         cell = row.cells[row.column("gold")]
         gold = _spans(row, cell if isinstance(cell, list) else row.text("gold"))
         cell = row.cells[row.column("prediction")]
-        reply = cell if isinstance(cell, list) else row.text("prediction")
-        is_spans = isinstance(reply, list) or [reply] == gold or _parsed(row, reply) is not None
-        prediction = _spans(row, reply) if is_spans else extract_spans(str(reply))
+        prediction = _spans(row, cell) if isinstance(cell, list) else _spans_in(_reply(row), gold)
         if not gold or not gold[0].strip():
             raise row.error("the gold answer is empty")
         answers = [gold, *(_spans(row, other) for other in _listed(row, "alternatives"))]

@@ -74,10 +74,13 @@ def with_decimal_point(text: str) -> str:
     return text if _decimal_marks(text) == {"."} else _pointed(text, (",", None))
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #2a3cf8e5
-_MAY_DIFFER = re.compile(r"[0-9](?:,(?![0-9]{3}\b)[0-9]|(?<![0-9]0)(?<=0),[0-9]|[ .][0-9]{3}|\{,)")
+_MAY_DIFFER = re.compile(
+    r"[0-9](?:,(?![0-9]{3}\b)[0-9]|(?<![0-9]0)(?<=0),[0-9]|[ .'’][0-9]{3}|\{,)"
+)
 _SPACED = re.compile(
     r"[1-9](?<![0-9.,/^:_].)(?<![0-9] .)[0-9]{0,2}(?: [0-9]{3})++(?![0-9/]| [0-9])"
 )
+_APOSTROPHE = re.compile(r"['’](?<=[0-9].)(?=[0-9]{3}(?![0-9]))")  # groups thousands in Switzerland
 _COUNTS_SIZES = re.compile(
     r"-[a-z]| ?(?!(?:in|and|or|for|per|of|at|to|on)\b)[a-z]+(?<!s) [a-z]+s\b"
 )
@@ -96,6 +99,7 @@ def with_english_marks(text: str) -> str:
     "`text` with the decimal marks and the groups of its numbers as English has them."
     if not _MAY_DIFFER.search(text):
         return text
+    text = _APOSTROPHE.sub("", text)
     marks = _decimal_marks(text)
     if "," in marks:
         text = _pointed(text, (",", None) if marks == {","} and _may_use_comma(text) else (",",))

@@ -74,7 +74,7 @@ def _scaled(text: str, first: re.Match[str], unscaled: int) -> tuple[Fraction, i
     for _ in range(_MOST_PARTS):
         word = _word().match(text, end)
         power = _powers().get(word[1].lower(), 0) if word else 0
-        if not word or power in (0, unscaled) or (word[1] == "bin" and text.isascii()):
+        if not word or power in (0, unscaled) or (word[1] == "bin" and not is_foreign(text[:500])):
             break  # "bin" is Turkish for a thousand, but also English
         size = 10**power
         counted = parts.pop()

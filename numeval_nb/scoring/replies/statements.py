@@ -215,7 +215,10 @@ def after_echo(text: str, question: str) -> str:
 # %% ../../../nbs/scoring/replies/statements.ipynb #e95f1463
 _DANGLES = re.compile(
     r"(?:(?<![-+/])[-+/×=,:(]|(?<!\d)[ =]\$|<<[^<>]*"
-    r"|(?<![\w'’-])(?:the|of|to|and|a|we|so|but|than(?: on| in)?))\Z"
+    r"|(?<![\w'’-])(?:the|of|to|and|a|we|so|but|answer is|than(?: on| in)?))\Z"
+)
+_GOES_ON = re.compile(  # and is no "Have a nice day"
+    r"(?i)\W*(?:but|so|however|now|then|next|we|this means|[a-z]+ing)\b|(?:\S+ ){6}"
 )
 _ENDS_IN_WORDS = re.compile(r"[A-Za-z,] [a-z]+ [a-z]+\Z")
 
@@ -228,7 +231,8 @@ def stops_short(text: str) -> bool:
     if _DANGLES.search(last):
         return True
     has_stops = any(line.endswith(".") for line in earlier)
-    return has_stops and bool(_ENDS_IN_WORDS.search(last)) and not re.search(r"\d", last)
+    is_unfinished = _GOES_ON.match(last) and _ENDS_IN_WORDS.search(last)
+    return has_stops and bool(is_unfinished) and not re.search(r"\d", last)
 
 # %% ../../../nbs/scoring/replies/statements.ipynb #7c490190
 CONCLUDES = re.compile(

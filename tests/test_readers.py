@@ -123,7 +123,8 @@ def test_redrawing_shows_no_longer_number_and_every_answer_is_right(benchmarks):
     for example in redrawn(taught, "passages", 300):
         passage, asked = (re.sub(r"\d", "0", text) for text in example.inputs.values())
         assert asked in templates
-        assert all(word in sentences for word in passage.split() if "0" in word)
+        words = re.sub(r"(?<!\S)0\.", ".", passage).split()  # .24 is redrawn as 0.76
+        assert all(word in sentences for word in words if "0" in word)
         operator, *operands = example.equation.split()
         first, second = map(Decimal, operands)
         assert Decimal(example.gold) == (first + second if operator == "+" else first - second) >= 0

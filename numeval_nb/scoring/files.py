@@ -21,7 +21,7 @@ from ..files.rows import Row
 from .drop import best_drop_score, extract_spans, listed_spans
 from .outputs.logged import LoggedRow
 from .replies.choice_answers import choice_in
-from .replies.extract import extract_number, mark_number
+from .replies.extract import marked_number
 from .replies.locales import with_decimal_point
 from .replies.statements import after_echo
 
@@ -85,13 +85,13 @@ def _by_number(rows: _Numbered, tolerance: str | None) -> _Marks:
         gold = row.number("gold")
         question = question_in(row)
         try:
-            right = mark_number(prediction, gold, question, tolerance)
+            marked = marked_number(prediction, gold, question, tolerance)
         except NumevalError as error:
             raise row.error(str(error)) from error
-        if right is None or (right and not tolerance):  # every such reply gives the same answer
+        answer, right = marked or (None, None)
+        if answer is None or (right and not tolerance):  # every such reply gives the same answer
             yield number, Vote(right)
         else:
-            answer = extract_number(prediction, question) or Decimal(0)
             yield number, Vote(right, str(answer.normalize(Context(MAX_PREC))))
 
 # %% ../../nbs/scoring/files.ipynb #323a91cf

@@ -110,7 +110,8 @@ def test_a_model_that_never_had_the_skill_is_told_so():
 
     found = examined(cannot_multiply, only="helps")
     assert found["faults"] == ["no skill/multiply"] and found["helps"]
-    assert "lacks the skill even on short numbers" in line(found, "Multiplication")
+    assert "lacks the skill even at two digits" in line(found, "Multiplication")
+    assert [point["digits"] for point in found["operations"][2]["points"]] == [1, 2]
 
 
 # Losses

@@ -84,15 +84,17 @@ def _skill_bar(score: _Point) -> float:
     return float(max(50, score["chance"] + 15))
 
 
-def _is_weak(trial: _Point) -> bool:
-    "Whether `trial` shows that two digits leave no room for a fall."
-    return bool(trial["digits"] == 2 and trial["enough"] and trial["at_most"] < _skill_bar(trial))
+def _weak_level(marks: Sequence[Mark], operation: str) -> _Point | None:
+    "The score of all two-digit questions, if they have had a trial and leave no room for a fall."
+    if trial := cells_of(marks, f"trial/{operation}/long").get("2"):
+        score = score_of("2", cells_of(marks, operation)["2"] + trial)
+        if score["enough"] and score["at_most"] < _skill_bar(score):
+            return score
+    return None
 
 
-def _lacks_skill(trial: _Point) -> bool:
-    short = trial["short"]
-    might_be_right = short["right"] + short["cut_off"]
-    return _is_weak(trial) and bool(100 * might_be_right / short["n"] < _skill_bar(short))
+def _has_skill(score: _Point) -> bool:
+    return bool(100 * (score["right"] + score["cut_off"]) / score["n"] >= _skill_bar(score))
 
 # %% ../../nbs/diagnosis/operations.ipynb #178acabd
 def _is_suspect(point: _Point, level: _Point, rounds: int) -> bool:
@@ -138,7 +140,7 @@ def next_questions(marks: Sequence[Mark], rounds: int, seed: int) -> Iterator[Qu
     for operation in WORDINGS:
         own = [mark for mark in marks if operation in mark.cell]
         trials = trials_of(own, operation)
-        if confirmed(trials) or len(trials) == TRIALS or any(map(_is_weak, trials)):
+        if confirmed(trials) or len(trials) == TRIALS or _weak_level(own, operation):
             continue
         points = _points(own, operation)
         draw = partial(operation_question, operation)
@@ -186,8 +188,9 @@ def _curve(marks: Sequence[Mark], operation: str) -> dict[str, Any]:
     trials = trials_of(marks, operation)
     one_digit = [_point(trial["short"]) for trial in trials if trial["digits"] == 2]
     points = one_digit + _points(marks, operation)
-    lacks_skill = any(map(_lacks_skill, trials))
-    breaks_at = None if lacks_skill else confirmed(trials)
+    breaks_at = confirmed(trials)
+    weak_level = _weak_level(marks, operation)
+    lacks_skill = bool(weak_level) and not (breaks_at == 2 and _has_skill(one_digit[0]))
     piled = pile_up(marks, operation)
     ends = (breaks_at, piled and piled["digits"])
     held = takewhile(
@@ -198,8 +201,9 @@ def _curve(marks: Sequence[Mark], operation: str) -> dict[str, Any]:
         "points": points,
         "trials": trials,
         "holds_to": max((point["digits"] for point in held), default=None),
-        "breaks_at": breaks_at,
+        "breaks_at": None if lacks_skill else breaks_at,
         "lacks_skill": lacks_skill,
+        "weak_level": weak_level,
     }
 
 

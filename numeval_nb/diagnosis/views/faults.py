@@ -133,10 +133,9 @@ def _operation(curve: _Row, cut_offs: Sequence[_Row]) -> Said:
     name = curve["name"]
     title = OPERATIONS[name]
     if curve["lacks_skill"]:
-        trial = curve["trials"][0]
-        scores = f"{_got(trial['short'])} and {_got(trial)}"
+        scores = f"{_got(curve['weak_level'])}, and {_got(curve['points'][0])}"
         return Said(
-            f"{title}: it lacks the skill even on short numbers, with {scores}.", f"no skill/{name}"
+            f"{title}: it lacks the skill even at two digits. It got {scores}.", f"no skill/{name}"
         )
     if curve["breaks_at"]:
         return Said(f"{title}: {_break(curve)}.", f"length/{name}")

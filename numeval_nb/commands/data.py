@@ -115,6 +115,9 @@ def _fetch(
 @data_app.command("import")
 def _import(
     sources: Annotated[list[Path], Argument(help="Files, folders, or zip or tar archives.")],
+    name: Annotated[
+        str | None, Option("--as", help="Which file of `data list` this is, if its name differs.")
+    ] = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
@@ -122,7 +125,8 @@ def _import(
     from numeval_nb.data.downloads import data_folder
     from numeval_nb.data.importing import import_files
 
-    paths = [str(path) for source in sources for path in import_files(source, data_folder(data))]
+    folder = data_folder(data)
+    paths = [str(path) for source in sources for path in import_files(source, folder, name=name)]
     show(as_json, paths, "\n".join(paths))
 
 # %% ../../nbs/commands/data.ipynb #fb4a2c7b
@@ -182,6 +186,9 @@ def _export(
     task = export(questions, out)
     count = len(questions.examples)
     say(questions.judging())
-    command = shlex.join(["lm_eval", "--include_path", str(out), "--tasks", task])
+    command = shlex.join(
+        ["lm_eval", "--include_path", str(out), "--tasks", task, "--apply_chat_template"]
+    )
     values = {"folder": out, "task": task, "n": count, "metric": questions.metric}
-    show(as_json, values, f"{count:,} questions in {out}. To run them: {command} --model …")
+    recipe = f"To run a chat model on them: {command} --model …"
+    show(as_json, values, f"{count:,} questions in {out}. {recipe}")

@@ -63,6 +63,8 @@ _Item = dict[str, Any]
 
 def _item(row: Row, changes: Mapping[str, object]) -> _Item:
     "The row's cells by key, with `changes` made. A number stays a number if it still is one."
+    if row.paths:
+        raise row.error(f"{row.paths[0]!r} cannot be written back; give it a column of its own")
     item = dict(row.cells)
     for part, new in changes.items():
         key = row.find(part) or part
@@ -206,7 +208,7 @@ def row_writer(
     items = list[_Item]()
     count = 0
     keys = [*like.cells, *like.header[len(like.cells) :]]  # a table's first row may be short
-    names = {key.strip().lower(): name for key, name in zip(keys, like.header, strict=True)}
+    names = {key.strip().lower(): name for key, name in zip(keys, like.header, strict=False)}
     names |= {name: name for name in added if name not in names}
     brackets = {"json": ("[", "\n]\n"), "passages": ("{", "\n}\n")}
     opening, closing = brackets.get(layout.format, ("", ""))

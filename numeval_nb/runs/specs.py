@@ -35,6 +35,9 @@ _VERSIONS = {
     "readers": 2,
     "inference": 1,
     "untrained": 1,  # the first weights of a model with no pre-training
+    "chat": 1,  # how a prompt is put into a model's chat template
+    "perturbation": 1,
+    "redrawing": 1,
 }
 
 
@@ -63,10 +66,20 @@ class _Spec(BaseModel, frozen=True, extra="forbid"):
         return hashlib.sha256(json.dumps(_identity(self), sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _source(data: DataSpec) -> str:
+    return f"redrawn {data.redrawn}" if data.redrawn else data.source
+
+
+def _of_data(*data: DataSpec) -> list[str]:
+    perturbed = ["perturbation" for part in data if part.operation or part.changed_by]
+    return [*perturbed, *("redrawing" for part in data if part.redrawn)]
+
+
 def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
     if isinstance(config, ExpertConfig):
         rationales = ["rationales"] if config.rationale else []
-        return "forms", "prompts", *of_prompts, *rationales
+        chat = ["chat"] if config.prompt == "chat" else []
+        return "forms", "prompts", *of_prompts, *rationales, *chat
     if isinstance(config, ReaderConfig):
         return "forms", "readers"
     if isinstance(config, InferenceConfig):
@@ -85,7 +98,7 @@ class TrainingSpec(_Spec, frozen=True):
 
     def components(self) -> tuple[str, ...]:
         drawn = ["untrained"] if self.model.name == UNTRAINED else []
-        return *_components(self.config), "training", *drawn
+        return *_components(self.config), "training", *drawn, *_of_data(*self.data)
 
     @property
     def lineage(self) -> "list[TrainingSpec]":
@@ -103,7 +116,7 @@ class TrainingSpec(_Spec, frozen=True):
         if isinstance(config, InferenceConfig):
             return "the comparer"
         if isinstance(config, ReaderConfig):
-            return f"{config.title} on {' and '.join(data.source for data in self.data)}"
+            return f"{config.title} on {' and '.join(dict.fromkeys(map(_source, self.data)))}"
         after = f", after {self.parent.training.config.task}" if self.parent else ""
         taught = f"{config.task} on {config.reframe or config.form} input"
         if not isinstance(config, ExpertConfig):
@@ -178,7 +191,7 @@ class FolderRef(_Spec, frozen=True):
     checksum: str
 
     def components(self) -> tuple[str, ...]:
-        return "forms", "prompts", "answers", "routing"
+        return "forms", "prompts", "chat", "answers", "routing"
 
 
 class BaselineRef(_Spec, frozen=True):
@@ -198,6 +211,9 @@ class EvaluationSpec(_Spec, frozen=True):
     data: DataSpec
     # Set only to tell a run from the same one in another precision.
     precision: str | None = None
+
+    def components(self) -> tuple[str, ...]:
+        return tuple(_of_data(self.data))
 
     @property
     def experts(self) -> tuple[ExpertRef, ...]:

@@ -280,6 +280,14 @@ def test_repeats_and_variants_of_a_question_add_nothing(link, tmp_path):
     assert not compared["clear"] and compared["interval"][1] >= 0
 
 
+def test_one_question_copied_many_times_does_not_carry_the_score(tmp_path):
+    rows = [{"question": f"Add {n} and 1.", "answer": n + 1} for n in [0] * 50 + [1, 2, 3]]
+    file = written(tmp_path / "a.jsonl", rows)
+    found = examined(lambda question: 1, only="yours", questions=file)
+    assert found["yours"][0]["value"] == 25
+    assert "25% of 4 distinct problems" in found["summary"][0]
+
+
 def test_ids_that_start_again_or_are_in_doubt_join_nothing(tmp_path):
     rows = [{"question": f"Add {n} and 1.", "answer": n + 1, "id": n % 3} for n in range(6)]
     two_ids = [{"question": f"{n}?", "answer": 1, "qid": n, "uid": 0} for n in range(6)]

@@ -25,6 +25,7 @@ from ..data.tasks import raw_text
 from .questions import Question, generated_round, inference
 from .worked import GIVEN, gsm8k, versions
 from ..files.rows import Row
+from ..scoring.samples import Questions
 
 # %% ../../nbs/diagnosis/rounds.ipynb #c618eedc
 PARTS = ("skills", "operations", "helps", "benchmarks", "gsm8k", "yours")
@@ -122,6 +123,12 @@ def _cell(row: Row, part: str) -> str:
     return "" if cell is None else str(cell)
 
 
+def _name(row: Row | None, part: str) -> str | None:
+    with suppress(NumevalError):  # several columns could be it
+        return (_cell(row, part) or None) if row else None
+    return None
+
+
 def _changed(example: Example, row: Row | None, plan: Plan) -> dict[str, Example]:
     "Fresh versions of `example`, and one with a distractor, if its solution can be followed."
     if row is None or example.answers:
@@ -138,41 +145,38 @@ def _changed(example: Example, row: Row | None, plan: Plan) -> dict[str, Example
     }
 
 
-def _problems(given: QuestionSet) -> Iterator[int]:
-    "For each example, the position of the first that it repeats, or shares a `source_row` with."
-    firsts = dict[tuple[str, ...], int]()
+def _problems(given: QuestionSet) -> list[int]:
+    "The number of each example's group, as `score` would find it."
+    questions = Questions()
+    ids = dict[str, str | None]()  # one prompt gets one reply, whatever its ids
     for position, example in enumerate(given.examples):
-        keys: list[tuple[str, ...]] = [("prompt", given.prompt(example))]
         row = given.rows.get(example.id)
-        if row and (source := _cell(row, "source_row")):
-            keys.append(("source_row", source))
-        elif row:
-            with suppress(NumevalError):  # several columns could be the id
-                if id := _cell(row, "id"):
-                    keys.append(("id", id, example.gold))  # ids may start again in a joined file
-        first = min(firsts.get(key, position) for key in keys)
-        firsts |= dict.fromkeys(keys, first)
-        yield first
+        prompt = given.prompt(example)
+        id = ids.setdefault(prompt, _name(row, "id"))
+        questions.add(position, id, prompt, example.gold, _name(row, "source_row"))
+    return list(map(int, questions.numbers()[1]))
 
 
 def _yours(given: QuestionSet, plan: Plan) -> Iterator[Question]:
-    left = plan.problems or plan.rounds
-    for round, (example, first) in enumerate(zip(given.examples, _problems(given), strict=True)):
-        question = replace(_as_given(given, example, round, plan), problem=str(first))
+    wanted = plan.problems or plan.rounds
+    varied = set[int]()
+    for round, (example, problem) in enumerate(zip(given.examples, _problems(given), strict=True)):
+        question = replace(_as_given(given, example, round, plan), problem=str(problem))
         yield question
         if question.choices or question.spans:
             continue
-        others = (
-            _changed(example, given.rows.get(example.id), plan) if left and first == round else {}
-        )
-        left -= bool(others)
+        others = {}
+        if len(varied) < wanted and problem not in varied:
+            others = _changed(example, given.rows.get(example.id), plan)
+        if others:
+            varied.add(problem)
         if example.equation or example.answers:
             with suppress(NumevalError):
                 larger = perturb(example, "FACTOR(100)")
                 if larger and larger.inputs != example.inputs:
                     others[f"{YOURS} FACTOR(100)"] = larger
         for cell, version in others.items():
-            yield replace(_as_given(given, version, round, plan), cell=cell, problem=str(first))
+            yield replace(_as_given(given, version, round, plan), cell=cell, problem=str(problem))
 
 # %% ../../nbs/diagnosis/rounds.ipynb #82feaeb1
 def planned_rounds(plan: Plan, data: Path, given: QuestionSet | None) -> list[list[Question]]:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ..marks import Mark, enough, score_of
+from ..marks import Mark, distinct, enough, score_of
 from ...scoring.paired import Difference, paired_difference
 
 MATTERS = 10  # points
@@ -34,6 +34,8 @@ def _needed(worst: Difference, best: Difference, problems: int) -> int | None:
 
 def change(first: Sequence[Mark], second: Sequence[Mark], alpha: float = 0.05) -> _Row:
     "The points that `second` gains on `first`, tested at the level `alpha`."
+    first = distinct(first)
+    second = distinct(second)
     before = {mark.round: mark for mark in first if mark.outcome != "failed"}
     pairs = [(before[m.round], m) for m in second if m.outcome != "failed" and m.round in before]
     row: _Row = {"change": None, "p": 1, "clear": False, "verdict": "cannot tell", "needed": None}

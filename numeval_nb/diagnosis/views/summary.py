@@ -52,7 +52,7 @@ def _yours(row: _Row) -> str:
         return f"Your questions: cannot tell, as {TOO_FEW}."
     said = f"It got {row['right']} of your {row['n']} questions right{lost(row)}."
     if row["groups"] < row["n"]:
-        return f"{said} Without repeats and variants they are {row['groups']}."
+        return f"{said} That is {row['value']:.0f}% of {row['groups']} distinct problems."
     return said
 
 

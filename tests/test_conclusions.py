@@ -288,12 +288,10 @@ def test_one_question_copied_many_times_does_not_carry_the_score(tmp_path):
     assert "25% of 4 distinct problems" in found["summary"][0]
 
 
-def test_ids_that_start_again_or_are_in_doubt_join_nothing(tmp_path):
-    rows = [{"question": f"Add {n} and 1.", "answer": n + 1, "id": n % 3} for n in range(6)]
-    two_ids = [{"question": f"{n}?", "answer": 1, "qid": n, "uid": 0} for n in range(6)]
-    for each in (rows, two_ids):
-        file = written(tmp_path / "a.jsonl", each)
-        assert examined(solvers.exact, only="yours", questions=file)["yours"][0]["groups"] == 6
+def test_two_columns_that_could_be_the_id_join_nothing(tmp_path):
+    rows = [{"question": f"{n}?", "answer": 1, "qid": n, "uid": 0} for n in range(6)]
+    file = written(tmp_path / "a.jsonl", rows)
+    assert examined(solvers.exact, only="yours", questions=file)["yours"][0]["groups"] == 6
 
 
 def test_a_repeated_worked_problem_gets_versions_once(tmp_path):

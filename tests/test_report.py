@@ -239,8 +239,8 @@ def test_the_readme_repeats_the_gsm8k_report(root):
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 def test_a_report_of_each_format_still_makes_a_whole_page(format, root):
     stored = read_json(root / f"tests/formats/report-{format}.json", FORMAT)
-    (found,) = stored["models"]
     shown = page(stored)
-    assert all(escape(line) in shown for line in found["summary"])
-    assert all(f"{row['right']} of {row['n']}" in shown for row in found["skills"])
+    for found in stored["models"]:
+        assert all(escape(line) in shown for line in found["summary"])
+        assert all(f"{row['right']} of {row['n']}" in shown for row in found["skills"])
     assert ("earlier rules" in shown) == (format == 1)

@@ -8,7 +8,8 @@ import pytest
 import solvers
 
 from numeval_nb import report
-from numeval_nb.book.false_alarms import falling, simulated, steady
+from numeval_nb.book.diagnoses import reference
+from numeval_nb.book.false_alarms import alarms_sheet, falling, simulated, steady
 from numeval_nb.diagnosis import examine
 from numeval_nb.diagnosis.evidence.changes import change, changes
 from numeval_nb.diagnosis.marks import Mark
@@ -67,6 +68,13 @@ def test_a_fall_from_97_to_50_is_found_where_it_is(operation, digits):
     assert sum(faults(each) == [f"length/{operation}"] for each in found) >= 19
     lengths = [curve["breaks_at"] for each in found for curve in each["operations"]]
     assert lengths.count(digits) >= 18
+
+
+def test_the_manual_repeats_the_measured_rates(root):
+    record = reference("simulations/false-alarms.json")
+    manual = (root / "book/manual/report.md").read_text("utf-8")
+    assert all(f"| {' | '.join(row)} |" in manual for row in alarms_sheet(record).rows)
+    assert f"found in {record['falling']['found']} of {len(range(*record['seeds']))}" in manual
 
 
 def test_a_break_is_a_fall_from_the_models_own_level():

@@ -8,7 +8,8 @@ import pytest
 import solvers
 
 from numeval_nb import report
-from numeval_nb.book.false_alarms import falling, simulated, steady
+from numeval_nb.book.diagnoses import reference
+from numeval_nb.book.false_alarms import alarms_sheet, falling, simulated, steady
 from numeval_nb.diagnosis import examine
 from numeval_nb.diagnosis.evidence.changes import change, changes
 from numeval_nb.diagnosis.marks import Mark
@@ -69,6 +70,13 @@ def test_a_fall_from_97_to_50_is_found_where_it_is(operation, digits):
     assert lengths.count(digits) >= 18
 
 
+def test_the_manual_repeats_the_measured_rates(root):
+    record = reference("simulations/false-alarms.json")
+    manual = (root / "book/manual/report.md").read_text("utf-8")
+    assert all(f"| {' | '.join(row)} |" in manual for row in alarms_sheet(record).rows)
+    assert f"found in {record['falling']['found']} of {len(range(*record['seeds']))}" in manual
+
+
 def test_a_break_is_a_fall_from_the_models_own_level():
     def unreliable(question):
         return 0 if is_long_sum(question, 8) or luck(question) > 0.7 else solvers.exact(question)
@@ -110,7 +118,8 @@ def test_a_model_that_never_had_the_skill_is_told_so():
 
     found = examined(cannot_multiply, only="helps")
     assert found["faults"] == ["no skill/multiply"] and found["helps"]
-    assert "lacks the skill even on short numbers" in line(found, "Multiplication")
+    assert "lacks the skill even at two digits" in line(found, "Multiplication")
+    assert [point["digits"] for point in found["operations"][2]["points"]] == [1, 2]
 
 
 # Losses
@@ -279,12 +288,18 @@ def test_repeats_and_variants_of_a_question_add_nothing(link, tmp_path):
     assert not compared["clear"] and compared["interval"][1] >= 0
 
 
-def test_ids_that_start_again_or_are_in_doubt_join_nothing(tmp_path):
-    rows = [{"question": f"Add {n} and 1.", "answer": n + 1, "id": n % 3} for n in range(6)]
-    two_ids = [{"question": f"{n}?", "answer": 1, "qid": n, "uid": 0} for n in range(6)]
-    for each in (rows, two_ids):
-        file = written(tmp_path / "a.jsonl", each)
-        assert examined(solvers.exact, only="yours", questions=file)["yours"][0]["groups"] == 6
+def test_one_question_copied_many_times_does_not_carry_the_score(tmp_path):
+    rows = [{"question": f"Add {n} and 1.", "answer": n + 1} for n in [0] * 50 + [1, 2, 3]]
+    file = written(tmp_path / "a.jsonl", rows)
+    found = examined(lambda question: 1, only="yours", questions=file)
+    assert found["yours"][0]["value"] == 25
+    assert "25% of 4 distinct problems" in found["summary"][0]
+
+
+def test_two_columns_that_could_be_the_id_join_nothing(tmp_path):
+    rows = [{"question": f"{n}?", "answer": 1, "qid": n, "uid": 0} for n in range(6)]
+    file = written(tmp_path / "a.jsonl", rows)
+    assert examined(solvers.exact, only="yours", questions=file)["yours"][0]["groups"] == 6
 
 
 def test_a_repeated_worked_problem_gets_versions_once(tmp_path):

@@ -146,7 +146,7 @@ def test_the_reference_records_cover_the_laptop_profile_on_real_data():
         return laptop.has(name) and not re.fullmatch("|".join(NOT_RUN), name)
 
     for cell, result in zip(cells, results(select_tables(), Store()), strict=True):
-        assert (result.status == "measured") == all(map(is_run, cell.given(laptop.has).needs)), cell
+        assert (result.status == "measured") == cell.covered(is_run), cell
         assert not result.generated
 
 

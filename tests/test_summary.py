@@ -46,11 +46,11 @@ def test_the_headline_figures_are_those_of_the_records(screen):
 def test_each_verdict_is_counted_and_each_undecided_one_has_a_reason(screen):
     found = verdicts([], reading_of(Store()))
     kinds = {kind: int(count) for count, kind in re.findall(r"(?m)^ {2,3}(\d+)  (.+)$", screen)}
-    assert kinds == Counter(verdict.verdict for verdict in found)
+    assert kinds == Counter(verdict.shown for verdict in found)
     reasons = {why: int(count) for count, why in re.findall(r"(\d+)  because (.+)", screen)}
-    assert sum(reasons.values()) == sum(bool(verdict.reason) for verdict in found)
+    assert sum(reasons.values()) == sum(bool(verdict.reason) and verdict.run for verdict in found)
     unrun = sum(verdict.reason.startswith("Not run") for verdict in found)
-    assert reasons["the runs are not done"] == unrun
+    assert kinds["not run"] == unrun
 
 
 def test_work_is_counted_once_and_the_commands_shown_run(numeval, options):

@@ -38,7 +38,7 @@ def test_every_cell_of_the_long_form_has_one_place(reading):
             if result.published is not None:
                 assert float(line(grid, labels, "published")[column].value) == result.published
             if result.value is None:
-                assert str(figure) == "not run"
+                assert str(figure) == ("blocked" if result.blocked else "not run")
                 continue
             sign = -1 if result.setting in table.layout.turned else 1
             assert float(figure.value) == round(sign * result.value, 2)
@@ -164,13 +164,20 @@ def test_a_subset_is_named(reading):
             assert (cell.only == "changed") == ("answers that change" in label)
 
 
+def test_just_linkbert_and_the_comments_are_blocked_among_the_published_cells(reading):
+    published = [cell for cell in reading.results(*TABLES.values()) if cell.published is not None]
+    blocked = [cell for cell in published if cell.blocked]
+    assert len(blocked) == 35 and all(cell.reason for cell in blocked)
+    assert all("LinkBERT" in cell.system or cell.dataset == "QP_Comment" for cell in blocked)
+
+
 def test_in_html_only_measured_values_are_marked_so(reading):
     page = ElementTree.fromstring(table_sheet(TABLES["mamet-2"], reading).render("html"))
     values = [cell.value for cell in reading.table("mamet-2") if cell.value is not None]
     marked = page.findall(".//*[@class='is-measured']//b")
     assert [element.text for element in marked] == [f"{value:.2f}" for value in values]
     unrun = ["".join(found.itertext()) for found in page.findall(".//*[@class='is-not-run']")]
-    assert unrun == ["not run"] * 4
+    assert unrun == ["blocked"] * 4
 
 
 def test_the_long_form_keeps_its_keys_and_signs(reading):

@@ -25,6 +25,7 @@ from ..data.tasks import raw_text
 from .questions import Question, generated_round, inference
 from .worked import GIVEN, gsm8k, versions
 from ..files.rows import Row
+from ..scoring.files import checked_tolerance
 from ..scoring.samples import Questions
 
 # %% ../../nbs/diagnosis/rounds.ipynb #c618eedc
@@ -50,8 +51,7 @@ class Plan:
             raise NumevalError("a report needs at least one round, and one problem")
         if not self.fresh or not all(0 <= digits <= MAX_DIGITS for digits in self.fresh):
             raise NumevalError(f"--fresh takes numbers of digits from 0 to {MAX_DIGITS}, like 0,3")
-        if self.tolerance is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d\d?)?", self.tolerance):
-            raise NumevalError(f"the tolerance is a number like 0.01, not {self.tolerance!r}")
+        checked_tolerance(self.tolerance)
 
     def asks(self, part: str) -> bool:
         "Whether `part` is asked. The remedies need the operations' curves."

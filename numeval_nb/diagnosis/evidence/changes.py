@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ..marks import Mark, distinct, enough, score_of
-from ...scoring.paired import Difference, paired_difference
+from ...scoring.paired import Difference, paired_difference, whichever_way
 
 MATTERS = 10  # points
 _Row = dict[str, Any]
@@ -53,7 +53,7 @@ def change(first: Sequence[Mark], second: Sequence[Mark], alpha: float = 0.05) -
     worst = best = tested(True, False)
     if not all(a.usable and b.usable for a, b in pairs):
         best = tested(False, True)
-    p = worst.p if worst.value > 0 else best.p if best.value < 0 else 1
+    p = whichever_way(worst, best).p
     row["p"] = min(1, p * 0.05 / alpha)  # corrected, so that it is always read against 0.05
     row["change"] = 100 * sum(b.is_right() - a.is_right() for a, b in pairs) / len(pairs)
     row["interval"] = [worst.low, best.high]

@@ -81,6 +81,7 @@ EDIGIT_CLAIMS = [
             "superlatives",
         ),
         table=LOSS_BY_KIND,
+        arms=[replace(_reader("numnet+"), name="the NumNet+ that is asked every question")],
         keys=[("NumNet+", "original minus perturbed", "superlative")],
         family="",
         formed="2027-01-02",

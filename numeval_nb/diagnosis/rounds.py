@@ -5,7 +5,6 @@ __all__ = ['PARTS', 'YOURS', 'Plan', 'planned_rounds']
 
 # %% ../../nbs/diagnosis/rounds.ipynb #7f0457b9
 import random
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -19,9 +19,10 @@ def _gain(
     key = BACKBONES[kind], setting, "SVAMP"
     difference = _TABLES[table].cell(*key)
     trivial = ("msat/commonest/0/svamp",)
+    model = f"full-size {kind}" if table == "msat-level-gain" else kind
     arms = [
-        Arm(f"the {kind} {treated}", difference.side(0), trivial),
-        Arm(f"the {kind} {baseline}", difference.side(1), trivial, baseline=True),
+        Arm(f"the {model} {treated}", difference.side(0), trivial),
+        Arm(f"the {model} {baseline}", difference.side(1), trivial, baseline=True),
     ]
     limit = "A gain depends on the encoder's size and on how long it is fine-tuned afterwards."
     sides = [f"for {arm.name}" for arm in arms]

@@ -163,6 +163,8 @@ def test_the_readme_repeats_the_records(root):
     assert f"it scores {given.value:.1f} before the change" in readme
     for loss in (larger, no_commas):
         assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
+    before, after = (c for c in reading.table("edigit-changed") if c.system == "GenBERT" and c.runs)
+    assert f"falls from {before.value:.1f} to {after.value:.1f}" in readme
     (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
     assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
     none, copying, msat, _, gain, *_ = reading.table("msat-control")

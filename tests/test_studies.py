@@ -132,9 +132,9 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
     "msat/full-size(/0/.*|/100/msat|-writer/.*)",
     "(?!msat/control/copying/).*~.*",
-    "edigit/(naqanet|numnet|genbert|scale-free)/.*",
+    "edigit/(naqanet|numnet|genbert(?!/original)|scale-free)/.*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT|RoBERTa)/(?!plain/original/q(nli|qa)).*(?<!BERT/plain/original/qp)(?<!BERT/plain/char/qp)",
+    "encoder/(BERT|RoBERTa)/(cn/.*|plain/(char|scientific)/q(nli|qa))",
     ".* by spacy",
 ]
 

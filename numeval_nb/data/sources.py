@@ -49,6 +49,7 @@ class Source:
     read: Callable[[str, Sequence[Path]], list[Example]]  # takes a split and those files' paths
     version: int = 1  # raise it when a change here alters the examples
     serves: tuple[str, ...] = ()  # the data sets that it is a source of; by default its task
+    test_title: str = ""  # what its test split is called, if not `title`
     # A generator may make just so many rows of a split, and perhaps at a given difficulty.
     generate: Callable[[str, int], list[Example]] | None = None
     generate_at: Callable[[str, int, float], list[Example]] | None = None
@@ -286,11 +287,12 @@ _DROP = {
     ),
     "drop-part": Source(
         "drop",
-        "DROP (a fifth of its training set, and all of dev)",
+        "a fifth of DROP's training set",
         "stand-in",
         every_split("drop-dev", *(f"drop-part-{n}" for n in range(5))),
         read_apart,
         serves=("drop-whole",),
+        test_title="DROP's dev set",
     ),
     "drop-authors": Source(
         "drop",

@@ -53,6 +53,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     def title(self) -> str:
         "What a record calls these data."
         title = Path(self.file.path).name if self.file else self._source.title
+        if self.split == "test" and not self.file:
+            title = self._source.test_title or title
         if self.shortest and self.rows:
             title += ", the shortest rows"
         if self.redrawn:

@@ -15,7 +15,7 @@ import typer
 
 from .commands.options import app, say
 from .core import NumevalError
-from .engine.shortage import memory_advice
+from .engine.out_of_memory import memory_advice
 
 # Each module adds its commands, in this order.
 for _group in "text models reporting data perturbing programs studies machine".split():

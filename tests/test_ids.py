@@ -9,9 +9,9 @@ import pytest
 
 from numeval_nb import FORMS
 from numeval_nb.data.generated import generate
-from numeval_nb.data.own import checksum_of
 from numeval_nb.data.sources import SOURCES
 from numeval_nb.data.specs import DataSpec
+from numeval_nb.data.user_files import checksum_of
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.specs import ModelSpec
 from numeval_nb.models.mamet.prompts import ExpertConfig, prompt_text

@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from numeval_nb import System
 from numeval_nb.core import Example, Prediction
-from numeval_nb.data.own import OwnFile
 from numeval_nb.data.question_sets import read_questions
+from numeval_nb.data.user_files import UserFile
 from numeval_nb.engine.specs import ModelSpec
 from numeval_nb.files.columns import Reading
 from numeval_nb.models.mamet.experts import Expert
@@ -113,11 +113,11 @@ def test_each_precision_has_its_own_figures(options, numeval, tmp_path):
 
 def test_spellings_of_a_label_are_one_label(tmp_path):
     path = answers(tmp_path, ["heavy.", "Heavy", "light", ' "light" '])
-    file = OwnFile.named(str(path), [], Reading()).defined()
+    file = UserFile.named(str(path), [], Reading()).defined()
     assert file.labels == read_questions(path).labels == ("Heavy", "light")
     for examples in (file.examples(), read_questions(path).examples):
         assert [example.gold for example in examples] == ["Heavy", "Heavy", "light", "light"]
-    file = OwnFile.named(str(answers(tmp_path, ["1.0", "1", "0"])), [], Reading()).defined()
+    file = UserFile.named(str(answers(tmp_path, ["1.0", "1", "0"])), [], Reading()).defined()
     assert (file.labels, [e.gold for e in file.examples()]) == (("0", "1"), ["1", "1", "0"])
 
 
@@ -147,10 +147,10 @@ def test_an_expert_is_shown_every_option(rows, options, prompts, numeval, tmp_pa
     path = write(tmp_path / "mine.csv", rows)
     assert numeval("eval", path, *options)[0] == 0
     assert "Pet?" in prompts[0] and "A. ox B. cat C. hen" in prompts[0]
-    file = OwnFile.named(str(path), [], Reading()).defined(listed=True)
+    file = UserFile.named(str(path), [], Reading()).defined(listed=True)
     assert {example.gold for example in file.examples()} == {"B"}
-    assert OwnFile.named(str(path), [file.fields], Reading()).inputs == file.inputs
-    assert OwnFile.named(str(path), [("text",)], Reading()).inputs == ("text",)
+    assert UserFile.named(str(path), [file.fields], Reading()).inputs == file.inputs
+    assert UserFile.named(str(path), [("text",)], Reading()).inputs == ("text",)
 
 
 def test_choices_that_only_list_the_classes_are_no_input(tmp_path):
@@ -159,12 +159,12 @@ def test_choices_that_only_list_the_classes_are_no_input(tmp_path):
         ["5 kg", "light|heavy", "light"],
         ["9 t", "light|heavy", "heavy"],
     ]
-    file = OwnFile.named(str(write(tmp_path / "mine.csv", rows)), [], Reading()).defined()
+    file = UserFile.named(str(write(tmp_path / "mine.csv", rows)), [], Reading()).defined()
     assert (file.inputs, file.labels) == (("text",), ("heavy", "light"))
 
 
 def test_mixed_golds_are_each_marked_by_their_kind(tmp_path):
-    file = OwnFile.named(str(answers(tmp_path, MIXED)), [], Reading()).defined()
+    file = UserFile.named(str(answers(tmp_path, MIXED)), [], Reading()).defined()
     replies = ["101.0", "It is 102", "1030", "", "Paris", "106", "0.5", "3", "18", "paris."]
     lines = mark(
         file.task.scorer, file.examples(), [Prediction("", "ok", reply) for reply in replies]

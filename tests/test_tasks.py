@@ -7,10 +7,10 @@ import pytest
 from numeval_nb import number_match
 from numeval_nb.core import Example, NumevalError, Prediction
 from numeval_nb.data.choosing import choose_data
-from numeval_nb.data.own import OwnFile
 from numeval_nb.data.question_sets import QuestionSet
 from numeval_nb.data.sources import SOURCES, SPLITS, Source, add_source, task_of
 from numeval_nb.data.tasks import MWP, TASKS, Task, add_task
+from numeval_nb.data.user_files import UserFile
 from numeval_nb.data.word_problems.problems import problem
 from numeval_nb.files.columns import Reading
 from numeval_nb.models.mamet.prompts import ExpertConfig
@@ -84,7 +84,7 @@ def test_a_number_is_right_in_one_sense_everywhere(tmp_path, question, gold, ans
     path = tmp_path / "sums.csv"
     others = "".join(f"What is {n}?,{n}\n" for n in range(20))
     path.write_text(f"question,answer\n{question},{gold}\n{others}")
-    file = OwnFile.named(str(path), [], Reading()).defined()
+    file = UserFile.named(str(path), [], Reading()).defined()
     (line,) = mark(file.task.scorer, file.examples()[:1], [Prediction("", "ok", answer)])
     assert line.right is right
     assert number_match(answer, gold, question) is right

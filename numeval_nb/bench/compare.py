@@ -28,7 +28,7 @@ from ..runs.environment import environment
 from ..runs.runner import Runner, titles
 from ..runs.store import Store, now
 from ..studies.profiles import Profile
-from ..studies.single import narrowed, train_system
+from ..studies.user_runs import narrowed, train_system
 
 # %% ../../nbs/bench/compare.ipynb #ddbc23b0
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from ..data.choosing import choose_data
 from ..data.tasks import raw_text
 from ..doctor.checks import cause_of
 from ..engine.loading import settle
-from ..engine.shortage import memory_advice
+from ..engine.out_of_memory import memory_advice
 from ..engine.specs import Runtime
 from ..engine.speed import matmul_rate, timed
 from ..engine.untrained import weightless_model

@@ -85,9 +85,9 @@ def _train(
     as_json: Json = False,
 ) -> None:
     "Train experts and their router, and write a system folder."
-    from numeval_nb.data.own import OwnFile
+    from numeval_nb.data.user_files import UserFile
     from numeval_nb.studies.profiles import load_profile
-    from numeval_nb.studies.single import OwnExperts, narrowed, train_system
+    from numeval_nb.studies.user_runs import UserExperts, narrowed, train_system
 
     chosen = load_profile(profile).changed(model=model, encoder=encoder)
     built_in = [task for task in tasks if not _is_file(task)]
@@ -95,7 +95,7 @@ def _train(
         chosen = narrowed(chosen, built_in, form, epochs, rows, scale_free)
     columns = [split_names(names) for names in inputs or ()]
     reading = Reading.of(column, decimal, sheet)
-    files = [OwnFile.named(task, columns, reading).defined() for task in tasks if _is_file(task)]
+    files = [UserFile.named(task, columns, reading).defined() for task in tasks if _is_file(task)]
     if scale_free and files:
         raise NumevalError(
             f"{files[0].path}: --scale-free trains on our tasks' data, not on a file"
@@ -103,7 +103,7 @@ def _train(
     for names in columns:
         if tuple(names) not in [file.inputs for file in files]:
             raise NumevalError(f"--inputs {','.join(names)}: no file is read by these columns")
-    file_experts = OwnExperts(files, form, epochs, rows, alone=not built_in) if files else None
+    file_experts = UserExperts(files, form, epochs, rows, alone=not built_in) if files else None
     runner = runner_of(runs, data, runtime_of(device, precision, plain), save_every)
     with leading(runner):
         for file in files:
@@ -137,20 +137,20 @@ def _eval(
     as_json: Json = False,
 ) -> None:
     "Score a system, or a model zero-shot, on one task."
-    from numeval_nb.data.own import OwnFile
+    from numeval_nb.data.user_files import UserFile
     from numeval_nb.models.mamet.prompts import ExpertConfig
     from numeval_nb.models.system_folder import read_system
     from numeval_nb.scoring.metrics import Estimate
     from numeval_nb.studies.planner import Planner
     from numeval_nb.studies.profiles import load_profile
-    from numeval_nb.studies.single import evaluate_file, evaluate_model, evaluate_system
+    from numeval_nb.studies.user_runs import evaluate_file, evaluate_model, evaluate_system
 
     runner = runner_of(runs, data, runtime_of(device, precision, plain))
     file = None
     if _is_file(task):
         known = [m.config.to_task().fields for m in read_system(system)[1]] if system else []
         columns = [split_names(inputs)] if inputs else sorted(known, key=len, reverse=True)
-        file = OwnFile.named(task, columns, Reading.of(column, decimal, sheet))
+        file = UserFile.named(task, columns, Reading.of(column, decimal, sheet))
         if inputs and list(file.inputs) != columns[0]:
             raise NumevalError(f"{file.path}: it lacks one of the columns {inputs}")
     task = file.name if file else look_up("task", task, tasks_that_are("routed")).name

@@ -151,13 +151,13 @@ def runner_of(
 @contextmanager
 def leading(runner: "Runner") -> Iterator[None]:
     "Under `accelerate launch` the first process runs the command; the others only help it train."
-    from numeval_nb.engine.training.team import TEAM
+    from numeval_nb.engine.training.distributed import WORKERS
 
-    TEAM.join()
-    if TEAM.rank:
+    WORKERS.join()
+    if WORKERS.rank:
         runner.follow()
         raise typer.Exit
     try:
         yield
     finally:
-        TEAM.announce("")
+        WORKERS.announce("")

@@ -69,7 +69,7 @@ def _reproduce(
     as_json: Json = False,
 ) -> None:
     "Do the runs that the tables lack, then print those that were named, and a summary."
-    from numeval_nb.engine.training.team import TEAM
+    from numeval_nb.engine.training.distributed import WORKERS
     from numeval_nb.runs.cluster import Cluster
     from numeval_nb.runs.schedule import in_turn
     from numeval_nb.studies import dry_run as planned
@@ -100,7 +100,7 @@ def _reproduce(
     if cluster:
         cluster.check()
     with leading(runner):
-        if cluster and TEAM.size > 1:
+        if cluster and WORKERS.size > 1:
             raise NumevalError("use either `accelerate launch` or a cluster, not both")
         try:
             work = reproduce(selected, chosen, runner, say, cluster or in_turn)

@@ -19,7 +19,7 @@ from .perturbation.tally import Tally
 from ..files.columns import Reading
 from ..numerals.operations import read_operation
 from ..numerals.select import RULES, Selector
-from ..scoring.files import Source
+from ..scoring.files import RowSource
 from ..scoring.scores import data_frame, reading_of
 
 # %% ../../nbs/data/perturbing.ipynb #6388217d
@@ -57,7 +57,7 @@ class Perturbation:
             )
 
     def write(
-        self, source: Source, out: Target, originals: Target, dropped: Target
+        self, source: RowSource, out: Target, originals: Target, dropped: Target
     ) -> Outcome | Tally:
         "Send the new rows to `out`, and the kept and the dropped ones as they were to the others."
         inputs = [name.strip().lower() for name in self.inputs]
@@ -108,7 +108,7 @@ class Perturbed:
 
 # %% ../../nbs/data/perturbing.ipynb #236ce80f
 def perturb_dataset(
-    data: Source,
+    data: RowSource,
     op: str | None = None,
     *,
     fresh: int | None = None,

@@ -13,8 +13,8 @@ from typing import Literal
 
 from ..core import Example, NumevalError
 from .drop.layouts import LAYOUTS, drop_layout, drop_questions
-from .own import labels_in, spans_in
 from .tasks import QNLI, Task
+from .user_files import labels_in, spans_in
 from ..files.columns import USUAL_INPUTS, Reading
 from ..files.labels import label_among, label_key
 from ..files.options import option_columns, options_in, right_options

@@ -14,9 +14,9 @@ from ..core import Example, NumevalError, look_up
 from .downloads import FILES
 from .drop.examples import perturbed
 from .drop.redrawing import View, redrawn
-from .own import OwnFile, checksum_of
 from .sources import SOURCES, Source
 from .tasks import TASKS, Task
+from .user_files import UserFile, checksum_of
 from ..numerals.find import find_numerals
 from ..numerals.select import RULES, Selector
 
@@ -31,7 +31,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     shortest: bool = False  # take the `rows` shortest examples in place of a random sample
     difficulty: float | None = None  # for MsAT items, of which just `rows` are then generated
     # A user's own file.
-    file: OwnFile | None = None
+    file: UserFile | None = None
     # An operation on DROP's numbers, and the selector that chooses them.
     operation: str | None = None
     selector: str = "rules"
@@ -40,7 +40,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     redrawn: View | None = None  # make `rows` arithmetic questions with new numbers, in this view
 
     @classmethod
-    def of(cls, file: OwnFile, split: str, rows: int | None = None) -> "DataSpec":
+    def of(cls, file: UserFile, split: str, rows: int | None = None) -> "DataSpec":
         "The examples in a user's `file`, known by their content alone."
         checksum = checksum_of(file.examples())
         return cls(source=f"file:{file.name}", split=split, checksum=checksum, rows=rows, file=file)

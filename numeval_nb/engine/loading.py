@@ -21,9 +21,9 @@ from transformers.utils.hub import cached_file
 
 from ..core import NumevalError
 from .hub import cached_folder
+from .out_of_memory import memory_advice
 from .placement import causal_kind, must_spread
 from .precision import DTYPES, refuse_overflow
-from .shortage import memory_advice
 from .specs import ModelSpec, RandomWeights, Runtime
 
 # %% ../../nbs/engine/loading.ipynb #85160541

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from ..core import NumevalError, require_package
 from .columns import Reading, column_keys
-from .rows import Format, Layout, Row
+from .rows import FileLayout, Format, Row
 
 # %% ../../nbs/files/arrow_rows.ipynb #52304135
 def _rows(
@@ -24,7 +24,7 @@ def _rows(
         for name, feature in features.items()
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
     }
-    layout = Layout(format, schema=schema, classes=classes)
+    layout = FileLayout(format, schema=schema, classes=classes)
     header = schema.names
     keys = column_keys(header)
     number = 0

@@ -14,7 +14,7 @@ from ..core import NumevalError
 from .columns import Wanted, column_keys
 from .json_tables import rows_within
 from .literals import as_json
-from .rows import Layout, Number, Row
+from .rows import FileLayout, Number, Row
 from .text import LONGEST
 
 # %% ../../nbs/files/json_rows.ipynb #fdee7c40
@@ -150,7 +150,7 @@ def json_rows(pieces: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row
     "The rows in the JSON text `pieces`."
     stream = _Stream(pieces, path)
 
-    def row(item: Any, place: str, layout: Layout, key: str = "") -> Row:
+    def row(item: Any, place: str, layout: FileLayout, key: str = "") -> Row:
         if not isinstance(item, dict):
             raise NumevalError(f"{path}, {place}: expected an object with named fields")
         header = tuple(item)
@@ -161,7 +161,7 @@ def json_rows(pieces: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row
     if not stream.text.rstrip().endswith("}"):
         stream.more(100_000)
     if listed or (_PASSAGES.match(stream.text, stream.at) and '"qa_pairs"' in stream.text):
-        layout = Layout("json" if listed else "passages")
+        layout = FileLayout("json" if listed else "passages")
         close = "]" if listed else "}"
         count = 0
         mark = stream.take("[{")
@@ -177,7 +177,7 @@ def json_rows(pieces: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row
             mark = stream.take("," + close)
         if stream.peek():
             raise stream.error("not valid JSON (there is more after its end)")
-    layout = Layout("jsonl")
+    layout = FileLayout("jsonl")
     first = True
     while stream.peek():
         place = f"line {stream.line}"
@@ -190,5 +190,5 @@ def json_rows(pieces: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row
             yield row(item, place, layout)
         else:
             for number, cells in enumerate(table, 1):
-                yield row(cells, f"row {number}", Layout("json"))
+                yield row(cells, f"row {number}", FileLayout("json"))
         first = False

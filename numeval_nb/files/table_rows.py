@@ -18,7 +18,7 @@ from typing import IO, Any
 from ..core import NumevalError
 from .columns import Wanted, column_keys
 from .formulas import unguarded
-from .rows import Layout, Number, Row
+from .rows import FileLayout, Number, Row
 from .text import LONGEST
 
 # %% ../../nbs/files/table_rows.ipynb #b6dbf34a
@@ -26,7 +26,10 @@ _TOP = 50
 
 
 def _rows(
-    header: Sequence[str], body: Iterable[tuple[str, Sequence[Any]]], layout: Layout, wanted: Wanted
+    header: Sequence[str],
+    body: Iterable[tuple[str, Sequence[Any]]],
+    layout: FileLayout,
+    wanted: Wanted,
 ) -> Iterator[Row]:
     width = max(n for n, name in enumerate(header, 1) if name.strip())
     names = [name.strip().lower() for name in header]
@@ -108,7 +111,7 @@ def csv_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
                 headers.append((names, mark))
     header, separator = max(headers, key=lambda pair: len(pair[0]))
     body = _records(lines, path, top, separator, len(header))
-    yield from _rows(header, body, Layout("csv", separator), wanted)
+    yield from _rows(header, body, FileLayout("csv", separator), wanted)
 
 # %% ../../nbs/files/table_rows.ipynb #37776668
 _LARGEST_STRINGS = 200_000_000  # bytes; all but a workbook's sheets is held in memory
@@ -148,7 +151,7 @@ def _workbook_rows(books: Sequence[Any], path: Path, wanted: Wanted) -> Iterator
         body = _sheet(books[0][title], books[1][title], f"{path}, sheet {title}")
         headers = (list(map(str, cells)) for _, cells in islice(body, _TOP))
         if header := next((names for names in headers if wanted.met_by(column_keys(names))), None):
-            found[title] = _rows(header, body, Layout("xlsx"), wanted)
+            found[title] = _rows(header, body, FileLayout("xlsx"), wanted)
     if not found:
         raise NumevalError(f"{path}: no header row with {wanted}")
     if len(found) > 1:

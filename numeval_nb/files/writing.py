@@ -22,7 +22,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from ..core import NumevalError, require_package
 from .formulas import csv_line
 from .json_rows import json_cell, json_text
-from .rows import Format, Layout, Number, Row
+from .rows import FileLayout, Format, Number, Row
 
 # %% ../../nbs/files/writing.ipynb #432fd59b
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -179,11 +179,11 @@ def _save_workbook(names: Mapping[str, str], items: Sequence[_Item], path: Path)
     path.write_bytes(_workbook_bytes(book))
 
 # %% ../../nbs/files/writing.ipynb #8a8234db
-def _layout(path: Path, old: Layout) -> Layout:
+def _layout(path: Path, old: FileLayout) -> FileLayout:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
     same = {"csv": "csv tsv", "jsonl": "jsonl json", "json": "json", "passages": "json"}
     if str(path) == "-":
-        return old if old.format in same else Layout("jsonl")
+        return old if old.format in same else FileLayout("jsonl")
     formats: dict[str, Format] = {"csv": "csv", "tsv": "csv", "json": "json", "jsonl": "jsonl"}
     formats |= {"xlsx": "xlsx", "parquet": "parquet"}
     if suffix not in formats or suffix in same.get(old.format, "").split():

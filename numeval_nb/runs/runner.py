@@ -17,7 +17,7 @@ from ..core import Example, NumevalError, Predictor, inputs_of
 from ..data.specs import DataSpec
 from ..data.tasks import bare_text, raw_text
 from ..engine.specs import ModelSpec, Runtime
-from ..engine.training.team import TEAM
+from ..engine.training.distributed import WORKERS
 from ..models.methods import METHODS, Base
 from ..models.system import System
 from ..models.system_folder import Member, read_system, shared_kind
@@ -155,13 +155,13 @@ class Runner:
             if not self.trained(spec):
                 if spec.parent:
                     self.train(spec.parent.training)
-                TEAM.announce(json.dumps([spec.model_dump_json(), str(work / "weights")]))
+                WORKERS.announce(json.dumps([spec.model_dump_json(), str(work / "weights")]))
                 self.store.publish(work, self._fit(spec, work / "weights"))
             shutil.rmtree(self.store.weights(spec.id, 1).with_name(RESUME), ignore_errors=True)
 
     def follow(self) -> None:
-        "In a process that does not lead its team: take a share of each training, until dismissed."
-        while job := TEAM.next_job():
+        "In a process that does not lead the workers: take a share of each training, until dismissed."
+        while job := WORKERS.next_job():
             spec, weights = json.loads(job)
             self._fit(TrainingSpec.model_validate_json(spec), Path(weights))
 

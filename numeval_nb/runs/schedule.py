@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..core import NumevalError
-from ..engine.shortage import memory_advice
+from ..engine.out_of_memory import memory_advice
 from ..engine.specs import ModelSpec
-from ..engine.training.team import TEAM
+from ..engine.training.distributed import WORKERS
 from .runner import Runner
 from .specs import EvaluationSpec, TrainingSpec
 
@@ -70,7 +70,7 @@ def attempt(run: Run, runner: Runner, *earlier: str | None) -> str | None:
             else:
                 runner.evaluate(run.spec)
     except Exception as error:  # whatever went wrong, the other runs are still worth doing
-        if TEAM.size > 1 and isinstance(run.spec, TrainingSpec):
+        if WORKERS.size > 1 and isinstance(run.spec, TrainingSpec):
             raise  # the other processes are in the middle of a step, and cannot go on
         if isinstance(error, NumevalError | OSError):
             return str(error)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core import NumevalError
 from ..files.columns import Reading
-from .files import Source, checked_tolerance
+from .files import RowSource, checked_tolerance
 from .paired import Difference, paired_difference, whichever_way
 from .pairing import Match, matched
 from .scores import Item, Scores, data_frame, reading_of, scores_of
@@ -192,7 +192,7 @@ def _all_items(scores: Scores) -> list[Item]:
 
 
 def comparison_of(
-    a: Source, b: Source, metric: str, official: bool, reading: Reading, tolerance: str | None
+    a: RowSource, b: RowSource, metric: str, official: bool, reading: Reading, tolerance: str | None
 ) -> Comparison:
     "`b` against `a`, both read in one way."
     first = scores_of(a, "A", metric, official, reading, tolerance)
@@ -235,8 +235,8 @@ def comparison_of(
 
 # %% ../../nbs/scoring/comparison.ipynb #dc4ed463
 def compare(
-    a: Source,
-    b: Source,
+    a: RowSource,
+    b: RowSource,
     metric: str = "number",
     *,
     official: bool = False,

@@ -19,7 +19,7 @@ from ..core import NumevalError, look_up, require_package
 from ..files.columns import Reading
 from ..files.json_rows import json_text
 from ..files.rows import Row
-from .files import Source, Vote, checked_tolerance, marks_of, question_in
+from .files import RowSource, Vote, checked_tolerance, marks_of, question_in
 from .outputs.logged import SCORED, LoggedRow, Status
 from .outputs.reading import output_rows
 from .samples import Questions, digest, mean_over_groups, sampling
@@ -257,7 +257,7 @@ _METRICS = {name: name for name in ("number", "choice", "drop")}
 
 
 def scores_of(
-    source: Source,
+    source: RowSource,
     name: str,  # for errors, if `source` is not a file
     metric: str,
     official: bool,
@@ -309,7 +309,7 @@ def reading_of(
 
 
 def score(
-    outputs: Source,
+    outputs: RowSource,
     metric: str = "number",
     *,
     official: bool = False,

@@ -29,7 +29,7 @@ from ...files.columns import Reading
 from ...files.rows import Row
 from ...numerals.find import find_numerals, sole_value, splice
 from ...numerals.programs import decimal_text, evaluate
-from ...scoring.files import Source
+from ...scoring.files import RowSource
 
 # %% ../../../nbs/data/fresh/files.ipynb #3c881e80
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class Outcome:
 
 # %% ../../../nbs/data/fresh/files.ipynb #6724d8d3
 def freshen_file(
-    source: Source,
+    source: RowSource,
     out: Target,
     recipe: Recipe,
     *,

@@ -33,7 +33,7 @@ from .tally import Dropped, Tally
 from ...files.columns import Reading
 from ...files.rows import Row
 from ...numerals.find import sole_value
-from ...scoring.files import Source
+from ...scoring.files import RowSource
 
 _T = TypeVar("_T")
 _Cells = dict[str, Any]
@@ -172,7 +172,7 @@ class Columns:
         return {self.equation: equation, self.label: new, "answer_changed": changed}
 
 # %% ../../../nbs/data/perturbation/files.ipynb #19487d9d
-def _rows(source: Source, columns: Columns | None, reading: Reading | None) -> Iterator[Row]:
+def _rows(source: RowSource, columns: Columns | None, reading: Reading | None) -> Iterator[Row]:
     if columns:
         return rows_of(source, columns.needed, reading)
     rows = rows_of(source, [], reading, list(LAYOUTS.values()))
@@ -188,7 +188,7 @@ def _rows(source: Source, columns: Columns | None, reading: Reading | None) -> I
 
 # %% ../../../nbs/data/perturbation/files.ipynb #a5f17f5d
 def perturb_file(
-    source: Source,
+    source: RowSource,
     perturber: Perturber,
     out: Target,
     originals: Target = None,

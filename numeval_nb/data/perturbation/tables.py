@@ -14,16 +14,16 @@ from ...files.columns import Reading, Wanted
 from ...files.reading import iter_rows, rows_in_memory
 from ...files.rows import Row
 from ...files.writing import plain_row, row_writer
-from ...scoring.files import Source
+from ...scoring.files import RowSource
 
 # %% ../../../nbs/data/perturbation/tables.ipynb #2081f6d7
-def name_of(source: Source) -> str:
+def name_of(source: RowSource) -> str:
     "What an error calls `source`."
     return str(source) if isinstance(source, str | PathLike) else "data"
 
 
 def rows_of(
-    source: Source,
+    source: RowSource,
     parts: Sequence[str],
     reading: Reading | None = None,
     any_of: Sequence[Sequence[str]] = (),

@@ -10,7 +10,7 @@ from typing import Any
 
 from .kinds import Cause, Kind, cause_of
 from ...files.columns import Reading
-from ...scoring.files import Source, question_in
+from ...scoring.files import RowSource, question_in
 from ...scoring.outputs.logged import LoggedRow
 from ...scoring.replies.extract import mark_number
 from ...scoring.scores import Scores, scores_of
@@ -69,7 +69,7 @@ class Explanation:
 
 
 def explanation_of(
-    source: Source, name: str, reading: Reading, tolerance: str | None = None
+    source: RowSource, name: str, reading: Reading, tolerance: str | None = None
 ) -> Explanation:
     "Score the numbers in `source`, which errors call `name`, and explain each wrong one."
     causes = {}

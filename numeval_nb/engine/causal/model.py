@@ -36,9 +36,9 @@ from numeval_nb.engine.loading import (
     stored_quantization,
 )
 from ..markers import add_tokens
+from ..out_of_memory import memory_advice
 from ..placement import is_spread
 from ..precision import autocast
-from ..shortage import memory_advice
 from ..specs import ModelSpec, Recipe, Runtime
 from ..tokens import Encoder, Prompt
 from ..tree import Continuation, Tokens, Tree, shared_length

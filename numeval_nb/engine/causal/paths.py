@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
 
-from .attention import KeyStore, Layout, additive, tree_layout
+from .attention import KeyLayout, KeyStore, additive, tree_layout
 from .decoder import node_states
 from ..kernels import prefers_mkl
 from ..padding import pad, padded_batches
@@ -239,7 +239,7 @@ class TunedPath:
                 return new
             end = store.size + len(live)
             visible[live, list(range(store.size, end))] = True
-            step = Layout(additive(visible[live, :end][None], self.model.dtype), store=store)
+            step = KeyLayout(additive(visible[live, :end][None], self.model.dtype), store=store)
             positions = [len(prompts[row]) + len(new[row]) - 1 for row in live]
             states = node_states(self.model, [new[row][-1] for row in live], positions, step)
             store.size = end

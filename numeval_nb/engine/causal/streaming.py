@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .attention import KeyStore, Layout, additive
+from .attention import KeyLayout, KeyStore, additive
 from .decoder import node_states
-from .pages import PAGE, PagePool, Step
+from .paged_cache import PAGE, PagePool, Step
 from ..tree import Tokens, Tree, shared_length
 
 Ended = Callable[[int, Sequence[int]], bool]  # whether the reply to a prompt ends with these tokens
@@ -83,7 +83,7 @@ class Stream:
             queries = nodes[start:end, None]
             visible = (nodes[:end] <= queries) & (queries < ends[:end])
             store.size = start
-            layout = Layout(additive(visible[None], self._model.dtype), store=store)
+            layout = KeyLayout(additive(visible[None], self._model.dtype), store=store)
             read = [node - start for node in last_nodes if start <= node < end] or [0]
             tokens, positions = tree.tokens[start:end], tree.positions[start:end]
             found = node_states(self._model, tokens, positions, layout, read)

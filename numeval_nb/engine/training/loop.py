@@ -22,12 +22,12 @@ from transformers.trainer_callback import PrinterCallback
 
 from ...core import NumevalError, progress
 from ..kernels import keeping_all_freed_memory
+from ..out_of_memory import memory_advice
 from ..placement import is_spread
-from ..shortage import memory_advice
 from ..specs import Recipe
+from .distributed import WORKERS
 from .optimizers import optimizers
 from .stopping import STOP, signals_held
-from .team import TEAM
 
 _Item = TypeVar("_Item")
 RESUME = ".resume"
@@ -132,7 +132,7 @@ def _saving(folder: object) -> Iterator[None]:
 # %% ../../../nbs/engine/training/loop.ipynb #7eda9a03
 class _Trainer(Trainer):
     history: TrainingLog
-    stopping = False  # the whole team agrees on it
+    stopping = False  # the whole workers agrees on it
     trainable: Trainable[Any]
 
     def _backward(self, model: Any, items: Sequence[Any], batch_size: int) -> Tensor:
@@ -165,14 +165,14 @@ class _Trainer(Trainer):
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         batch = inputs["items"]
         log = self.history
-        if TEAM.size > 1:  # each process has its own dropout, which a restart must repeat
-            torch.manual_seed(hash((self.args.seed, len(log.losses), TEAM.rank)) % 2**63)
+        if WORKERS.size > 1:  # each process has its own dropout, which a restart must repeat
+            torch.manual_seed(hash((self.args.seed, len(log.losses), WORKERS.rank)) % 2**63)
         with memory_advice("training on one example at a time"):
-            total = self._gradients(model, batch[TEAM.rank :: TEAM.size], len(batch))
+            total = self._gradients(model, batch[WORKERS.rank :: WORKERS.size], len(batch))
         trained = []
-        if TEAM.size > 1:
+        if WORKERS.size > 1:
             trained = [weight for weight in model.parameters() if weight.requires_grad]
-        sums = TEAM.total(torch.stack([total, torch.full_like(total, STOP.is_set())]), trained)
+        sums = WORKERS.total(torch.stack([total, torch.full_like(total, STOP.is_set())]), trained)
         loss, stops = sums.tolist()  # read together, since each read waits for a GPU
         self.stopping = bool(stops)
         if not math.isfinite(loss):
@@ -205,7 +205,7 @@ class _Checkpoints(TrainerCallback):
         recent = self.log.losses[-20:]
         self.bar.set_postfix(loss=f"{sum(recent) / len(recent):.3f}", refresh=False)
         self.bar.update()
-        if TEAM.rank:
+        if WORKERS.rank:
             if self.stopping():
                 raise KeyboardInterrupt
             return
@@ -280,7 +280,7 @@ def _arguments(recipe: Recipe, work: Path, device: torch.device) -> TrainingArgu
 
 
 def _log_so_far(resume: Path | None, recipe: Recipe, precision: str) -> TrainingLog:
-    log = TrainingLog(micro_batch=recipe.batch, processes=TEAM.size)
+    log = TrainingLog(micro_batch=recipe.batch, processes=WORKERS.size)
     before = json.loads((resume / "log.json").read_text()) if resume else {}
     log.seconds = before.get("seconds", 0.0)
     log.losses = before.get("losses", [])
@@ -313,7 +313,7 @@ def train(
     log = _log_so_far(resume, recipe, trainable.precision)
     steps = recipe.steps or math.ceil(len(trainable.items) / recipe.batch)
     with progress(title, steps * recipe.epochs, "step", len(log.losses)) as bar, signals_held():
-        if TEAM.rank:
+        if WORKERS.rank:
             bar.disable = True
         checkpoints = _Checkpoints(
             trainable, folder, log, bar, steps, save_every, lambda: trainer.stopping
@@ -336,7 +336,7 @@ def train(
             trainer.train(resume_from_checkpoint=str(resume) if resume else None)
     checkpoints.count_time()
     objective.eval()
-    if tidy and not TEAM.rank:
+    if tidy and not WORKERS.rank:
         for path in _resume_points(work):  # half of one must never be found
             path.rename(work / f"old-{path.name}")
         shutil.rmtree(work)

@@ -28,8 +28,8 @@ from .heads import Spans
 from .joined import Joined
 from .layers import LOG_ZERO, Pool, head, with_vectors
 from .network import Found, Network, Scores
-from .pages import Layout, Page, Token, numbers_in, pieces
 from .supervision import Matches, Terms, find_spans
+from .tokenizing import Page, Token, TokenLayout, numbers_in, pieces
 from ...numerals.forms import decode, encode
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #b469b5b2
@@ -192,7 +192,7 @@ class Genbert(Network):
         add_form_tokens(tokenizer, self.encoder, config.form)
         self.speller = Speller(base.tokenizer, tokenizer, config.form)
         self.first, self.last = tokenizer.convert_tokens_to_ids(["@", "\\"])
-        self.layout = Layout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
+        self.layout = TokenLayout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
         self.writable: Collection[int] = range(self.encoder.get_input_embeddings().num_embeddings)
         if base.spec.name == UNTRAINED:
             # As means of their pieces, the markers 1000 and 10000 would start all but equal.

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ...engine.padding import pad, send
 from .layers import number_positions, vectors_at
-from .pages import Page
+from .tokenizing import Page
 
 # %% ../../../nbs/models/edigit/graph.ipynb #9333349f
 def _edges(pages: Sequence[Page], sizes: Sequence[int]) -> Tensor:

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from ...engine.padding import pad, send
 from .layers import LOG_ZERO, masked_log_softmax
-from .pages import Text
 from .supervision import Span, Terms
+from .tokenizing import Text
 
 # %% ../../../nbs/models/edigit/heads.ipynb #e0cce47e
 class Spans:

@@ -13,7 +13,7 @@ from torch import Tensor
 from ...engine.encoders.base import EncoderBase
 from ...engine.padding import pad, send
 from .layers import vectors_at
-from .pages import Page
+from .tokenizing import Page
 
 # %% ../../../nbs/models/edigit/joined.ipynb #bf95628a
 class Joined:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.padding import pad
-from .pages import Text
+from .tokenizing import Text
 
 LOG_ZERO = -1e4  # the logarithm of a probability that is as good as none
 

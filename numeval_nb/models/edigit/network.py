@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from ...engine.padding import pad, send
 from .heads import Signs, Spans
 from .layers import LOG_ZERO, masked_log_softmax
-from .pages import Layout, Page, Text
 from .supervision import Matches, Rules, Terms
-from ...numerals.pointers import Source, filled
+from .tokenizing import Page, Text, TokenLayout
+from ...numerals.pointers import PlacedNumber, filled
 from ...numerals.programs import Program, Step, statements_of, write_program
 from ...scoring.programs import program_prediction
 
@@ -61,7 +61,8 @@ def _summed(terms: Terms, constants: Sequence[int], passage: Text) -> Found:
     if not isinstance(equation, Step):
         equation = Step("+", equation, Decimal(0))
     sources = [
-        Source(value, passage.text, passage.tokens[n].start) for n, value in passage.numbers.items()
+        PlacedNumber(value, passage.text, passage.tokens[n].start)
+        for n, value in passage.numbers.items()
     ]
     statements, words = filled(statements_of(equation, range(len(sources))), sources)
     program = write_program(statements)
@@ -72,7 +73,7 @@ class Network(nn.Module):
     "A reader's layers. One that computes has `rules`; one that writes overrides `_other_*`."
 
     kinds: tuple[str, ...] = ("passage", "question", "count", "sum")
-    layout: Layout
+    layout: TokenLayout
     rules: Rules
     pretrained: Sequence[nn.Parameter] = ()
 

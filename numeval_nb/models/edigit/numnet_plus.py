@@ -23,16 +23,16 @@ from .heads import Signs, Spans
 from .joined import Joined
 from .layers import Pool, head, number_positions, vectors_at, with_vectors
 from .network import Network, Scores
-from numeval_nb.models.edigit.pages import (
-    Layout,
+from .supervision import Rules
+from numeval_nb.models.edigit.tokenizing import (
     Page,
     PointerLayout,
     Token,
+    TokenLayout,
     numbers_in,
     pieces,
     with_values,
 )
-from .supervision import Rules
 from ...numerals.find import Numeral
 from ...numerals.words import ORDINALS
 
@@ -94,7 +94,7 @@ class NumnetPlus(Network):
         if config.frozen:
             _freeze(self.encoder, config.frozen)
         self.joint = config.signs == "joint"
-        layout = PointerLayout if config.pointers else Layout
+        layout = PointerLayout if config.pointers else TokenLayout
         self.layout = layout(lru_cache(256)(lambda text: _tokenize(base, text)), 46, base.limit - 3)
         self.rules = Rules((100,), 3, several=True)
         self.pretrained = list(self.encoder.parameters())

@@ -27,8 +27,15 @@ from numeval_nb.models.edigit.layers import (
     with_vectors,
 )
 from .network import Network, Scores
-from .pages import Layout, Page, Text, Token, numbers_in, with_values
 from .supervision import Rules
+from numeval_nb.models.edigit.tokenizing import (
+    Page,
+    Text,
+    Token,
+    TokenLayout,
+    numbers_in,
+    with_values,
+)
 
 # %% ../../../nbs/models/edigit/qanet.ipynb #5fcdb7ab
 def _words(text: str, all_numbers: bool) -> list[Token]:
@@ -130,7 +137,7 @@ class Qanet(Network):
         width = config.width or 128
         numnet = config.kind == "numnet"
         self.joint = config.signs == "joint"
-        self.layout = Layout(lru_cache(256)(lambda text: _words(text, numnet)), 100, 1100)
+        self.layout = TokenLayout(lru_cache(256)(lambda text: _words(text, numnet)), 100, 1100)
         self.rules = Rules((0, 100), 2) if numnet else Rules((0,), 2, both_sides=True)
         self.embed = _Embedding(base, width)
         self.encode = _Block(width, 4, 7)

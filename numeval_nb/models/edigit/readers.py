@@ -23,9 +23,9 @@ from .config import UNTRAINED, ReaderConfig
 from .genbert import Genbert
 from .network import Network
 from .numnet_plus import NumnetPlus
-from .pages import Page
 from .qanet import Qanet
 from .supervision import Matches, operands_in
+from .tokenizing import Page
 
 # %% ../../../nbs/models/edigit/readers.ipynb #0541abaa
 _FILE = "reader.safetensors"

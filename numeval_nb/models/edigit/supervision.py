@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from .pages import Page, Text
+from .tokenizing import Page, Text
 from ...numerals.derivations import signed_sums
 from ...numerals.find import find_numerals, sole_value
 

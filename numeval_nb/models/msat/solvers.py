@@ -24,7 +24,7 @@ from .inputs import Backbone, Problem, encode_problems
 from .reasoner import Reasoner
 from .writer import Writer
 from ...numerals.find import find_numerals
-from ...numerals.pointers import Source, filled
+from ...numerals.pointers import PlacedNumber, filled
 from ...numerals.programs import read_prefix, read_program, write_program
 from ...scoring.programs import program_prediction
 
@@ -104,7 +104,7 @@ class Solver(nn.Module):
             text = inputs[id]["text"]
             words = tuple[str, ...]()
             if by_position and program:
-                sources = [Source(n.value, text, n.start) for n in find_numerals(text)]
+                sources = [PlacedNumber(n.value, text, n.start) for n in find_numerals(text)]
                 statements, words = filled(read_program(program), sources)
                 program = write_program(statements)
             yield replace(program_prediction(id, program, confidence), sources=words)

@@ -19,7 +19,7 @@ from ...engine.padding import pad, padded_batches
 from ...engine.tokens import Prompt
 from ...engine.tree import Tokens
 from ..edigit.layers import LOG_ZERO, vectors_at
-from ...numerals.pointers import Source, point
+from ...numerals.pointers import PlacedNumber, point
 
 # %% ../../../nbs/models/scalefree/comparer.ipynb #aa4b4483
 _BOUNDS = list(product("=<>", repeat=2))
@@ -51,9 +51,9 @@ _QUESTION = "Does x{}N0 imply x{}N1?"
 class _Pair:
     tokens: Tokens
     places: tuple[list[int], ...]  # of the pointers in the premise, and in the hypothesis
-    sources: tuple[list[Source], ...]
+    sources: tuple[list[PlacedNumber], ...]
 
-    def programs(self) -> list[tuple[Source, Source, tuple[str, ...]]]:
+    def programs(self) -> list[tuple[PlacedNumber, PlacedNumber, tuple[str, ...]]]:
         return list(product(self.sources[0], self.sources[1], _BOUNDS))
 
     def ties(self) -> Tensor:
@@ -97,7 +97,7 @@ class Comparer(nn.Module):
             [len(premise) - 1 + hypothesis.char_to_token(start) for start, _ in pointed[1].places],
         )
         sources = tuple(
-            [Source(n.value, text, n.start) for n in side.quantities]
+            [PlacedNumber(n.value, text, n.start) for n in side.quantities]
             for text, side in zip(texts, pointed, strict=True)
         )
         return _Pair(tokens, places, sources)

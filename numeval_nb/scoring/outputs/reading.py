@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ...files.columns import Reading, Wanted
 from ...files.reading import iter_rows, rows_in_memory
-from ..files import Source
+from ..files import RowSource
 from .cells import one_reply_each
 from .harness import LOGGED, as_outputs
 from .inspect_logs import inspect_rows, is_inspect_log
@@ -22,7 +22,7 @@ from ..replies.extract import gold_number
 from ..replies.locales import writes_decimal_comma
 
 # %% ../../../nbs/scoring/outputs/reading.ipynb #83e8f383
-def _rows(source: Source, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
+def _rows(source: RowSource, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
     parts = ["prediction", "gold"]
     if not isinstance(source, str | PathLike):
         rows = rows_in_memory(source, name, Wanted(parts, (), reading, [LOGGED]))
@@ -66,7 +66,7 @@ def _with_comma(row: LoggedRow) -> LoggedRow:
     return replace(row, decimal_comma=True)
 
 
-def output_rows(source: Source, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
+def output_rows(source: RowSource, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
     "A row for each reply in `source`. If it is not a file, errors call it `name`."
     rows = _rows(source, name, reading, metric)
     comma = metric == "number" and reading.decimal == "comma"

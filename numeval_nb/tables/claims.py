@@ -76,6 +76,7 @@ class Claim:
     _: KW_ONLY
     kind: Literal["gain", "loss"] = "gain"
     denied: bool = False  # whether it says that there is no such effect
+    sized: bool = False  # whether it says that the effect is large, and not just that there is one
     gates: Sequence[Gate] = ()
     majority: tuple[str, str, str] | None = None  # the cell to use if zero-shot is the lower
     family: str = ""  # claims that share one are corrected together

@@ -111,12 +111,17 @@ class Reading:
         self.profile, self.runs = store.named(profile)
         self.memo = Memo(store, self.profile)
 
-    def _ids(self, cell: Cell) -> list[str]:
-        return [id for need in cell.needs for id in self.runs[need]]
+    def has(self, key: str) -> bool:
+        "Whether the evaluation has been run."
+        return str(key) in self.runs
+
+    def ids(self, *keys: str) -> list[str]:
+        "The ids of these evaluations' runs: one for each seed and fold."
+        return [id for key in keys for id in self.runs.get(str(key), [])]
 
     def _once(self, name: str, cell: Cell, compute: Callable[[], Any]) -> Any:
         content = replace(cell, system="", setting="", dataset="", why=None, design=None)
-        return self.memo.get([name, repr(content)], self._ids(cell), compute)
+        return self.memo.get([name, repr(content)], self.ids(*cell.needs), compute)
 
     def _not_run(self, blank: Result, table: Table, cell: Cell) -> Result:
         profiles = self.catalogue.profiles
@@ -134,9 +139,9 @@ class Reading:
         "What is known of one cell."
         key = table.paper, table.table, cell.system, cell.setting, cell.dataset, cell.metric
         blank = Result(*key, self.catalogue.published.get(key), "not run", profile=self.profile)
-        if not cell.covered(self.runs.__contains__):
+        if not cell.covered(self.has):
             return self._not_run(blank, table, cell)
-        cell = cell.given(self.runs.__contains__)
+        cell = cell.given(self.has)
         found = self._once("figures", cell, lambda: _measure(cell, self.store, self.runs))
         if "reason" in found:
             return replace(blank, reason=found["reason"])
@@ -144,7 +149,7 @@ class Reading:
             blank,
             **found | {"trained_on": tuple(found["trained_on"])},
             status="measured",
-            runs=tuple(self._ids(cell)),
+            runs=tuple(self.ids(*cell.needs)),
             records="reference" if self.store.is_reference else "yours",
         )
 
@@ -158,7 +163,7 @@ class Reading:
 
     def sides(self, cell: Cell) -> list[dict[str, Any]]:
         "The `Scoring.summary` of each evaluation that a measured cell scores."
-        cell = cell.given(self.runs.__contains__)
+        cell = cell.given(self.has)
 
         def summaries() -> list[dict[str, Any]]:
             return [scoring.summary for scoring in scorings_of(cell, self.store, self.runs)]

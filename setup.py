@@ -25,6 +25,7 @@ setup(
         "": ["*.csv"],
         "numeval_nb": ["py.typed"],
         "numeval_nb.data": ["*.toml"],
+        "numeval_nb.display": ["*.css"],
         "numeval_nb.studies": ["profiles/*.toml"],
         "numeval_nb.chapters": ["*.ipynb"],
         "numeval_nb.results": ["*/*.json", "*/*.json.gz", "*/*.jsonl.gz"],

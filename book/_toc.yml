@@ -107,6 +107,7 @@ parts:
     chapters:
       - file: library/core
       - {file: library/files/index, title: Reading and writing files}
+      - {file: library/display/index, title: Printing tables and charts}
       - file: library/engine/index
         title: Running a model
         sections:

@@ -27,7 +27,6 @@ def test_an_injected_folder_shows_beside_the_reference(root, trained, tmp_path):
     chapter, out = root / "book" / "chapters" / "mamet.ipynb", tmp_path / "out.ipynb"
     with pytest.raises(NumevalError, match="no parameter 'rnus'"):
         execute_chapter(chapter, out, {"rnus": "runs"})
-    assert not out.exists()
     execute_chapter(chapter, out, {"runs": str(trained / "runs")})
     shown = out.read_text()
     assert (

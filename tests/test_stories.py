@@ -10,7 +10,6 @@ import pytest
 from numeval_nb.book.cards import Cards
 from numeval_nb.book.failures import prediction
 from numeval_nb.book.front import write_front_page
-from numeval_nb.book.pages import write_page
 from numeval_nb.book.stories import judged, story
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.runs.store import Store
@@ -79,27 +78,12 @@ def test_with_no_runs_a_story_has_a_command_and_a_figure_draws_nothing(tmp_path)
 def test_a_figure_has_a_finding_and_fits_a_phone(reading):
     from matplotlib.text import Text
 
-    drawn = {name: picture for name, draw in FIGURES.items() if (picture := draw(reading))}
+    drawn = {name: chart for name, draw in FIGURES.items() if (chart := draw(reading))}
     assert FIGURES.keys() == drawn.keys()
-    for name, picture in drawn.items():
-        assert re.search(r"\d", picture.caption) and picture.alt, name
-        points = min(text.get_fontsize() for text in picture.figure.findobj(Text))
-        assert points / 72 * 340 / picture.figure.get_figwidth() >= 10, name
-
-
-def test_a_figures_own_alt_text_reaches_its_page(reading, tmp_path, monkeypatch):
-    cell = nbformat.v4.new_code_cell("picture.show()")
-
-    def display(data, raw, metadata=None):
-        cell.outputs.append(nbformat.v4.new_output("display_data", data, metadata=metadata or {}))
-
-    monkeypatch.setattr("IPython.display.display", display)
-    picture = FIGURES["mamet-routed"](reading)
-    picture.show()
-    write_page(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "page.ipynb")
-    (written,) = nbformat.read(tmp_path / "page.ipynb", 4).cells
-    assert written.metadata.mystnb.image.alt == picture.alt
-    assert written.outputs[1].data["text/plain"] == picture.caption
+    for name, chart in drawn.items():
+        assert re.search(r"\d", chart.caption) and chart.alt, name
+        points = min(text.get_fontsize() for text in chart.figure.findobj(Text))
+        assert points / 72 * 340 / chart.figure.get_figwidth() >= 10, name
 
 
 def test_stories_and_figures_follow_a_readers_own_runs(trained):

@@ -47,7 +47,7 @@ def test_each_verdict_is_counted_and_each_undecided_one_has_a_reason(screen):
     found = verdicts([], reading_of(Store()))
     kinds = {kind: int(count) for count, kind in re.findall(r"(?m)^ {2,3}(\d+)  (.+)$", screen)}
     assert kinds == Counter(verdict.shown for verdict in found)
-    reasons = {why: int(count) for count, why in re.findall(r"(\d+)  because (.+)", screen)}
+    reasons = {why: int(count) for count, why in re.findall(r"(\d+)  for want of (.+)", screen)}
     assert sum(reasons.values()) == sum(bool(verdict.reason) and verdict.run for verdict in found)
     unrun = sum(verdict.reason.startswith("Not run") for verdict in found)
     assert kinds["not run"] == unrun

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from numeval_nb.display.cells import lines_in
 from numeval_nb.runs.store import Store
 from numeval_nb.studies.catalogue import TABLES, reading_of, select_tables
 from numeval_nb.tables.cells import Layout
@@ -22,28 +23,35 @@ def reading():
     return reading_of(Store())
 
 
-def line(grid, labels, name):
-    (row,) = [row for row in grid.rows if tuple(row.labels) == tuple(labels)]
-    return dict(zip(grid.columns, row.lines[name], strict=True))
+def line(sheet, labels, source):
+    """The figures of `source` in the row that has `labels`, by column."""
+    header, *rows = map(lines_in, sheet.rows)
+    (row,) = [row for row in rows if labels_of(row, sheet) == tuple(labels)]
+    cells = list(zip(header, row, strict=True))[sheet.labels :]
+    return {name.text: x for (name,), cell in cells for x in cell if x.source == source}
+
+
+def labels_of(row, sheet):
+    return tuple(cell[0].text for cell in lines_in(row)[: sheet.labels])
 
 
 def test_every_cell_of_the_long_form_has_one_place(reading):
     for table in TABLES.values():
-        grid = table_sheet(table, reading).grid
+        sheet = table_sheet(table, reading)
         places = [place_of(cell, table.layout) for cell in table.cells]
-        shown = [figure for row in grid.rows for figure in row.lines["measured"] if figure.value]
-        assert len(set(places)) == len(shown) == len(table.cells), table.name
+        sources = [x.source for row in sheet.rows for cell in lines_in(row) for x in cell]
+        assert len(set(places)) == sources.count("measured") == len(table.cells), table.name
         for (labels, column), result in zip(places, reading.results(table), strict=True):
-            figure = line(grid, labels, "measured")[column]
+            figure = line(sheet, labels, "measured")[column]
             if result.published is not None:
-                assert float(line(grid, labels, "published")[column].value) == result.published
+                assert float(line(sheet, labels, "published")[column].text) == result.published
             if result.value is None:
                 assert str(figure) == ("blocked" if result.blocked else "not run")
                 continue
             sign = -1 if result.setting in table.layout.turned else 1
-            assert float(figure.value) == round(sign * result.value, 2)
+            assert float(figure.text) == round(sign * result.value, 2)
             if result.metric != "n_examples":
-                ends = [float(end) for end in figure.interval.strip("()").split(" to ")]
+                ends = [float(end) for end in figure.interval.split(" to ")]
                 expected = sorted([sign * result.low, sign * result.high])
                 assert ends == pytest.approx(expected, abs=0.051)  # printed to one place
 
@@ -112,27 +120,28 @@ PAPERS = {
 @pytest.mark.parametrize("name", PAPERS)
 def test_a_table_has_its_papers_rows_and_columns(reading, name):
     header, count, index, expected = PAPERS[name]
-    grid = table_sheet(TABLES[name], reading).grid
-    row = grid.rows[index]
-    assert "|".join([*grid.headings, *grid.columns]) == header
-    assert len(grid.rows) == count
-    assert "|".join([*row.labels, *map(str, row.lines["published"])]) == expected
+    sheet = table_sheet(TABLES[name], reading)
+    rows = [row for row in sheet.rows[1:] if any(labels_of(row, sheet))]
+    labels = labels_of(rows[index], sheet)
+    assert "|".join(sheet.rows[0]) == header
+    assert len(rows) == count
+    assert "|".join([*labels, *map(str, line(sheet, labels, "published").values())]) == expected
 
 
 def test_a_row_keeps_its_name_when_it_is_chosen_by_the_name_shown(reading):
     (table,) = select_tables(["mamet-3"], row="Experiment 6").values()
-    (row,) = table_sheet(table, reading).grid.rows
-    assert row.labels == ("Experiment 6", "Baseline Normal Fine Tuning on QP")
+    sheet = table_sheet(table, reading)
+    assert labels_of(sheet.rows[1], sheet) == ("Experiment 6", "Baseline Normal Fine Tuning on QP")
 
 
 def test_a_loss_is_negative_in_every_table(reading):
-    changes = table_sheet(TABLES["edigit-changed-drops"], reading).grid
-    differences = table_sheet(TABLES["edigit-differences"], reading).grid
+    changes = table_sheet(TABLES["edigit-changed-drops"], reading)
+    differences = table_sheet(TABLES["edigit-differences"], reading)
     labels = "NumNet+", "perturbed minus original", "answers that FACTOR(100) changes"
     (loss,) = line(differences, labels, "measured").values()
     change = line(changes, ["NumNet+"], "measured")["FACTOR(100)"]
-    assert (loss.value, loss.interval) == (change.value, change.interval)
-    assert float(loss.value) < 0
+    assert (loss.text, loss.interval) == (change.text, change.interval)
+    assert float(loss.text) < 0
     printed = render_tables(TABLES.values(), reading)
     assert not re.search(r"original minus perturbed  |-0\.00 ", printed)
 
@@ -151,13 +160,13 @@ def test_both_models_are_named_and_no_key_is_shown(reading, format):
 def test_a_table_spells_out_the_abbreviations_that_it_uses(reading):
     for table in TABLES.values():
         sheet = table_sheet(table, reading)
-        for term in re.findall(r"\b(?:QP|QNLI|QQA|EM)\b", f"{sheet.heading} {sheet.rows}"):
+        for term in re.findall(r"\b(?:QP|QNLI|QQA|EM)\b", f"{sheet.heading} {sheet.text_rows}"):
             assert f"{term}: " in sheet.notes[0], table.name
 
 
 def test_a_subset_is_named(reading):
     def labels(name):
-        return [" ".join(row.labels) for row in table_sheet(TABLES[name], reading).grid.rows]
+        return [" ".join(place_of(cell, TABLES[name].layout)[0]) for cell in TABLES[name].cells]
 
     for name in ("scale-free", "scale-free-differences"):
         for cell, label in zip(TABLES[name].cells, labels(name), strict=True):
@@ -174,7 +183,7 @@ def test_just_linkbert_and_the_comments_are_blocked_among_the_published_cells(re
 def test_in_html_only_measured_values_are_marked_so(reading):
     page = ElementTree.fromstring(table_sheet(TABLES["mamet-2"], reading).render("html"))
     values = [cell.value for cell in reading.table("mamet-2") if cell.value is not None]
-    marked = page.findall(".//*[@class='is-measured']//b")
+    marked = page.findall(".//*[@class='is-measured']/span")
     assert [element.text for element in marked] == [f"{value:.2f}" for value in values]
     unrun = ["".join(found.itertext()) for found in page.findall(".//*[@class='is-not-run']")]
     assert unrun == ["blocked"] * 4

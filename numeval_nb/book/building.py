@@ -17,6 +17,7 @@ from .executing import execute_chapter, execute_notebook, workers
 from .front import write_front_page
 from .pages import write_page
 from ..core import NumevalError, require
+from ..display.sheets import STYLE
 
 # %% ../../nbs/book/building.ipynb #901fb3e3
 def _mathjax(vendor: Path) -> Path | None:
@@ -66,7 +67,7 @@ def _render(copy: Path) -> None:
 # %% ../../nbs/book/building.ipynb #a1d19be2
 def build_book(source: Path, runs: Path | None = None, profile: str | None = None) -> Path:
     "Build the book in `source`, with the records in `runs` beside ours, and return its front page."
-    require("book", "jupyter_book", "papermill", "ipykernel", "matplotlib", "execnb")
+    require("book", "jupyter_book", "papermill", "ipykernel", "execnb")
     if not (source / "_toc.yml").is_file():
         raise NumevalError(f"{source}: no book here; run this in a clone, or name it with --source")
     if runs and not runs.is_dir():
@@ -84,6 +85,7 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         _write_pages(source.resolve(), copy, parameters)
         write_front_page(copy)
         write_contents(copy)
+        (copy / "_static" / "sheets.css").write_text(STYLE, "utf-8")
         script = _mathjax(source / "_vendor")
         if script:
             with (copy / "_config.yml").open("a") as config:  # it ends inside sphinx.config

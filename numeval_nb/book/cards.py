@@ -7,9 +7,7 @@ __all__ = ['Part', 'Card', 'Cards']
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jinja2 import Template
-
-from ..files.sheets import Sheet
+from ..display.sheets import Sheet, html_template
 
 # %% ../../nbs/book/cards.ipynb #bfc3c010
 @dataclass(frozen=True)
@@ -47,7 +45,6 @@ _HTML = """
   {% if card.note %}<p class="note">{{ card.note }}</p>{% endif %}
 </div>
 """
-_TEMPLATE = Template("".join(map(str.strip, _HTML.splitlines())), autoescape=True)
 
 
 def _sheet(card: Card) -> Sheet:
@@ -59,7 +56,7 @@ class Cards(list[Card]):
     "Several cards, shown one after another."
 
     def _repr_html_(self) -> str:
-        return "".join(_TEMPLATE.render(card=card) for card in self)
+        return "".join(html_template(_HTML).render(card=card) for card in self)
 
     def _repr_markdown_(self) -> str:
         "What Quarto takes for a PDF."

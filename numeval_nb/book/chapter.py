@@ -15,11 +15,11 @@ from ..bench.sheets import bench_sheet
 from .cards import Card, Cards
 from .failures import failures
 from .stories import story, verdict_list
+from ..display.sheets import Sheet
 from ..files.reading import read_json
-from ..files.sheets import Sheet
 from ..runs.store import Store
-from ..studies.catalogue import TABLES, reading_of, with_row
-from ..studies.registry import STUDIES, study_of
+from ..studies.catalogue import TABLES, reading_of, runs_of, with_row
+from ..studies.registry import STUDIES
 from ..studies.study import Study
 from ..tables.rendering import table_sheet
 from ..tables.results import Reading
@@ -37,11 +37,8 @@ class Sheets(list[Sheet]):
 
 # %% ../../nbs/book/chapter.ipynb #0bdba99a
 def _trainings(study: Study, reading: Reading) -> Sheet:
-    def is_its(evaluation: str) -> bool:
-        return (study_of(evaluation) or STUDIES["mamet"]) is study
-
     store = reading.store
-    evaluations = (id for name, ids in reading.runs.items() if is_its(name) for id in ids)
+    evaluations = runs_of(study.name, reading)
     parents = dict.fromkeys(parent for id in evaluations for parent in store.record(id).parents)
     records = [store.record(id) for id in parents if store.has(id)]
     minutes: dict[tuple[str, ...], list[float]] = {}  # the seeds of one training share a row
@@ -106,8 +103,8 @@ class Chapter:
         "Show a study's figure, for each set of records that has something to draw."
         figures = {key: draw for study in STUDIES.values() for key, draw in study.figures.items()}
         for whose, reading in self._readings.items():
-            if picture := figures[name](reading):
-                replace(picture, caption=whose + picture.caption, alt=whose + picture.alt).show()
+            if chart := figures[name](reading):
+                replace(chart, caption=whose + chart.caption, alt=whose + chart.alt).show()
 
     def record(self, path: str, make: Callable[[Any], Sheet]) -> Sheets:
         "The sheet that `make` gives for the JSON record at `path` in a folder of runs."

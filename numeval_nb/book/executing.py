@@ -25,14 +25,9 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/book/executing.ipynb #8cc4f351
 def execute_chapter(chapter: Path, out: Path, parameters: Mapping[str, object]) -> None:
-    "Run `chapter` with papermill, which on its own would only warn of a misspelt parameter."
+    "Run `chapter` with papermill, into the notebook `out`."
     import papermill
 
-    known = papermill.inspect_notebook(str(chapter))
-    if unknown := sorted(parameters.keys() - known.keys()):
-        raise NumevalError(
-            f"{chapter.name} has no parameter {unknown[0]!r}; it has: {', '.join(known)}"
-        )
     try:
         papermill.execute_notebook(
             chapter,

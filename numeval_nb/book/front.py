@@ -5,7 +5,6 @@ __all__ = ['write_front_page']
 
 # %% ../../nbs/book/front.ipynb #b8ba50d6
 from collections import Counter
-from html import escape
 from pathlib import Path
 
 from .cards import Card, Cards
@@ -15,21 +14,13 @@ from ..studies.catalogue import reading_of, verdicts
 from ..studies.edigit.figures import changed_figure
 from ..studies.registry import STUDIES
 from ..tables.results import Reading
+from ..tables.verdicts import SHOWN
 
 # %% ../../nbs/book/front.ipynb #9dda4cf1
-_SAID = {  # of one claim, and of several
-    "holds": ("holds", "hold"),
-    "does not hold": ("does not", "do not"),
-    "inconclusive at this scale": ("is inconclusive", "are inconclusive"),
-    "could not decide": ("was run but could not be decided", "were run but could not be decided"),
-    "not run": ("is not run", "are not run"),
-}
-
-
 def _tally(reading: Reading) -> str:
     counts = Counter[str](found.shown for found in verdicts([], reading))
-    *others, last = (f"{counts[v]} {said[counts[v] != 1]}" for v, said in _SAID.items())
-    return f"Of {counts.total()} claims, {', '.join(others)} and {last}."
+    listed = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in SHOWN)
+    return f"The verdicts on {counts.total()} claims are {listed}."
 
 # %% ../../nbs/book/front.ipynb #c7ac9c18
 def _pieces(reading: Reading) -> dict[str, str]:
@@ -48,13 +39,8 @@ def write_front_page(book: Path) -> None:
     "Write what the front page includes into a copy of the `book`."
     reading = reading_of(Store())
     pieces = _pieces(reading)
-    if picture := changed_figure(reading):
-        metadata = {"Description": f"{picture.alt} {picture.caption}", "Date": None}
-        picture.figure.savefig(book / "_static" / "headline.svg", metadata=metadata)
-        pieces["headline"] = (
-            f'<img src="_static/headline.svg" width="500" alt="{escape(picture.alt)}">'
-            f'<p class="finding">{escape(picture.caption)}</p>'
-        )
+    if chart := changed_figure(reading):
+        pieces["headline"] = chart.html()
     (book / "_front").mkdir(exist_ok=True)
     for name, piece in pieces.items():
         (book / "_front" / f"{name}.html").write_text(piece, encoding="utf-8")

@@ -22,32 +22,25 @@ def directives(cell: "NotebookNode") -> dict[str, str]:
     return dict(_DIRECTIVE.findall(cell.source)) if cell.cell_type == "code" else {}
 
 # %% ../../nbs/book/pages.ipynb #91f95887
-def _alt_text(output: "NotebookNode", cell: "NotebookNode") -> str | None:
-    "The alt text of an output that is an image, and None for any other."
-    for kind in output.get("data", ()):
-        if kind.startswith("image/"):
-            own = output.metadata.get(kind, {}).get("alt")
-            return str(own or directives(cell).get("fig-alt", ""))
-    return None
+def _is_image(output: "NotebookNode") -> bool:
+    kinds = output.get("data", ())
+    return "text/html" not in kinds and any(kind.startswith("image/") for kind in kinds)
 
 
-def _for_the_book(cell: "NotebookNode", page: Path) -> list["NotebookNode"]:
+def _for_the_book(cell: "NotebookNode", page: Path) -> "NotebookNode":
     "A code cell with Jupyter Book's metadata in place of its directives."
     from nbformat.v4 import new_code_cell
 
-    tags = cell.metadata.get("tags", []) + (["exported"] if "export" in directives(cell) else [])
-    cells = [new_code_cell(_DIRECTIVE.sub("", cell.source), metadata={"tags": tags})]
-    for output in cell.outputs:
-        alt = _alt_text(output, cell)
-        if alt == "":
+    given = directives(cell)
+    metadata = {"tags": cell.metadata.get("tags", []) + (["exported"] if "export" in given else [])}
+    if any(map(_is_image, cell.outputs)):
+        if not given.get("fig-alt"):
             last_line = cell.source.splitlines()[-1]
             raise NumevalError(f"{page.name}: the figure of `{last_line}` needs `#| fig-alt: TEXT`")
-        if alt:
-            if "mystnb" in cells[-1].metadata:
-                cells.append(new_code_cell(metadata={"tags": sorted({*tags, "remove-input"})}))
-            cells[-1].metadata["mystnb"] = {"image": {"alt": alt}}
-        cells[-1].outputs.append(output)
-    return cells
+        metadata["mystnb"] = {"image": {"alt": given["fig-alt"]}}
+    source = _DIRECTIVE.sub("", cell.source)
+    shown: NotebookNode = new_code_cell(source, metadata=metadata, outputs=cell.outputs)
+    return shown
 
 # %% ../../nbs/book/pages.ipynb #8f657c03
 def _is_shown(cell: "NotebookNode") -> bool:
@@ -63,6 +56,6 @@ def write_page(notebook: "NotebookNode", page: Path) -> None:
     language = {"name": "python", "pygments_lexer": "python"}
     written = nbformat.v4.new_notebook(metadata=notebook.metadata | {"language_info": language})
     for cell in filter(_is_shown, notebook.cells):
-        written.cells += _for_the_book(cell, page) if cell.cell_type == "code" else [cell]
+        written.cells.append(_for_the_book(cell, page) if cell.cell_type == "code" else cell)
     page.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(written, page)

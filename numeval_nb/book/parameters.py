@@ -113,7 +113,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     def survey(self) -> None:
         "Probe the profile's tokenizers and survey DROP, if a profile is given."
         if self.profile and self.run:
-            from numeval_nb.diagnosis.probes import probe
+            from numeval_nb.diagnosis.tokenizers import probe
 
             probes = [asdict(probe(model.name)) for model in self._profile().models]
             (Path(self.runs or "").expanduser() / "edigit/probes.json").unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from ..core import look_up
 from ..studies.registry import STUDIES
 from ..studies.study import Study
 from ..tables.claims import Claim
-from ..tables.findings import finding, grounds, margin_of, what_ran
+from ..tables.findings import finding, grounds, margin_of, needs, what_ran
 from ..tables.results import Reading
 from ..tables.verdicts import Verdict, judge, trial_of
 
@@ -38,22 +38,6 @@ def verdict_list(study: Study, reading: Reading, page: str = "") -> Card:
     return Card("verdicts", "", parts)
 
 # %% ../../nbs/book/stories.ipynb #20ea2dd8
-_NEEDS = {
-    "learnt": "models that have learnt the task",
-    "room": "a test with room for the effect",
-    "converged": "a difference that is shown to survive longer training",
-    "matched": "models that meet the claim's conditions before they are compared",
-    "seeds": "three seeds of each trained model",
-    "sensitive": "a narrower interval",
-    "significant": "a narrower interval",
-}
-
-
-def _needs(found: Verdict) -> str:
-    missing = [_NEEDS[check] for check, passed in found.checks.items() if not passed]
-    return "; ".join(dict.fromkeys(missing))
-
-
 def outcome(claim: Claim, found: Verdict, reading: Reading, link: str = "") -> list[Part]:
     "What came out, and the verdict with its reason."
     trial = trial_of(claim, reading)
@@ -83,6 +67,6 @@ def story(name: str, reading: Reading) -> Card:
         parts.append(Part("What we ran:", what_ran(results, found.seeds)))
     parts += outcome(claim, found, reading)
     if found.model is not None and found.reason:
-        parts.append(Part("To decide it would take:", f"{_needs(found)}."))
+        parts.append(Part("To decide it would take:", f"{'; '.join(needs(found.checks))}."))
     parts.append(Part("What this cannot show:", claim.limit))
     return Card("story", "", parts)

@@ -32,7 +32,7 @@ from numeval_nb.commands.options import (
     show,
 )
 from ..core import NumevalError, look_up
-from ..files.sheets import FORMATS
+from ..display.sheets import FORMATS
 
 # %% ../../nbs/commands/studies.ipynb #8cf1e9f3
 @app.command("reproduce")
@@ -118,15 +118,15 @@ def _reproduce(
         raise failure
 
 # %% ../../nbs/commands/studies.ipynb #7bb33a1c
+_Records = Annotated[Path | None, Option(help="Your run records. [default: our reference ones]")]
+_Whose = Annotated[str | None, Option(help="Whose runs to show. [default: the last run]")]
+
+
 @app.command("tables")
 def _tables(
     tables: Tables = None,
-    runs: Annotated[
-        Path | None, Option(help="Your run records. [default: our reference ones]")
-    ] = None,
-    profile: Annotated[
-        str | None, Option(help="Whose runs to show. [default: the last run]")
-    ] = None,
+    runs: _Records = None,
+    profile: _Whose = None,
     row: RowFilter = None,
     format: Annotated[str, Option(help=f"One of: {', '.join(FORMATS)}, json.")] = "text",
     as_json: Json = False,
@@ -144,12 +144,8 @@ def _tables(
 @app.command("verdicts")
 def _verdicts(
     papers: Annotated[list[str] | None, Argument(help="Such as msat. [default: all]")] = None,
-    runs: Annotated[
-        Path | None, Option(help="Your run records. [default: our reference ones]")
-    ] = None,
-    profile: Annotated[
-        str | None, Option(help="Whose runs to show. [default: the last run]")
-    ] = None,
+    runs: _Records = None,
+    profile: _Whose = None,
     as_json: Json = False,
 ) -> None:
     "Say which of a paper's claims hold, by paired tests on run records."
@@ -164,9 +160,7 @@ def _verdicts(
 @app.command("book")
 def _book(
     runs: Annotated[Path | None, Option(help="Show these run records beside ours.")] = None,
-    profile: Annotated[
-        str | None, Option(help="Whose runs to show. [default: the last run]")
-    ] = None,
+    profile: _Whose = None,
     source: Annotated[Path, Option(help="The book's folder in a clone.")] = Path("book"),
     as_json: Json = False,
 ) -> None:

@@ -13,9 +13,9 @@ from ..data.choosing import UNKNOWN
 from ..data.downloads import FILES
 from ..data.sources import SOURCES
 from ..data.specs import DataSpec
+from ..display.sheets import Sheet
 from ..engine.hub import cached_folder
 from ..engine.specs import ModelSpec
-from ..files.sheets import Sheet
 from ..models.edigit.config import UNTRAINED
 from ..runs.estimates import cost, measured_rate
 from ..runs.runner import Runner, titles, training_data

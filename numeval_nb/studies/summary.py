@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from ..core import short_name
 from .catalogue import verdicts
 from .registry import STUDIES
 from .reproduce import Work
 from ..tables.cells import Cell, Table
+from ..tables.findings import needs
+from ..tables.notes import measured, model_names
 from ..tables.results import Reading, Result
 from ..tables.terms import label_of
 from ..tables.verdicts import SHOWN, Verdict
@@ -24,10 +25,10 @@ _QUOTED = 4
 
 
 def _figure(cell: Result) -> str:
-    measured = f"{cell.value:5.1f} ({cell.low:.1f} to {cell.high:.1f})"
+    score = f"{cell.value:5.1f} ({cell.low:.1f} to {cell.high:.1f})"
     if cell.generated:
-        return f"{measured} on generated data"
-    return measured if cell.published is None else f"{measured:<23} published: {cell.published:g}"
+        return f"{score} on generated data"
+    return score if cell.published is None else f"{score:<23} published: {cell.published:g}"
 
 
 def _label(table: Table, cell: Cell) -> str:
@@ -38,52 +39,35 @@ def _label(table: Table, cell: Cell) -> str:
 
 def _headline(table: Table, reading: Reading) -> list[str]:
     pairs = zip(table.cells, reading.results(table), strict=True)
-    measured = {_label(table, cell): result for cell, result in pairs if result.value is not None}
-    quoted = sorted(measured, key=lambda label: measured[label].published is None)[:_QUOTED]
+    cells = {_label(table, cell): result for cell, result in pairs if result.value is not None}
+    quoted = sorted(cells, key=lambda label: cells[label].published is None)[:_QUOTED]
     if not quoted:
         return []
-    names = (name for label in quoted for name in str(measured[label].model).split(", "))
-    models = ", ".join(dict.fromkeys(map(short_name, names)))
+    models = model_names(cells[label] for label in quoted)
     width = max(map(len, quoted))
-    lines = [f"  {label:<{width}}  {_figure(measured[label])}" for label in quoted]
+    lines = [f"  {label:<{width}}  {_figure(cells[label])}" for label in quoted]
     return [f"{table.title}. Measured on {models}:", *lines]
 
 # %% ../../nbs/studies/summary.ipynb #4263564f
-_FAILURES = {
-    "learnt": "a model did not learn its task well enough",
-    "room": "the baseline leaves no room for the effect",
-    "converged": "the difference is not shown to survive longer training",
-    "matched": "the models do not meet the claim's conditions",
-    "seeds": "there are too few seeds",
-    "sensitive": "the test could miss the effect",
-    "significant": "the difference is not significant",
-}
-
-
-def _why(verdict: Verdict) -> str:
-    return next(_FAILURES[check] for check, passed in verdict.checks.items() if not passed)
-
-
 def _tally(found: Sequence[Verdict]) -> list[str]:
     lines = [f"Verdicts on {len(found)} claims:"]
     for kind in SHOWN:
         alike = [verdict for verdict in found if verdict.shown == kind]
-        reasons = Counter(_why(v) for v in alike if v.run and not all(v.checks.values()))
+        reasons = Counter(need for v in alike if v.run for need in needs(v.checks)[:1])
         if alike:
             lines.append(f"{len(alike):4}  {kind}")
-        lines += [f"{count:8}  because {reason}" for reason, count in reasons.most_common()]
+        lines += [f"{count:8}  for want of {reason}" for reason, count in reasons.most_common()]
     return lines
 
 # %% ../../nbs/studies/summary.ipynb #5daf1f45
 def _work(work: Work, cells: Sequence[Result], profile: str) -> list[str]:
     took = timedelta(seconds=round(work.seconds))
     failed = f", failed: {work.failed}" if work.failed else ""
-    measured = sum(cell.value is not None for cell in cells)
     return [
         f"Summary of the {profile} profile",
         f"Took {took} (h:mm:ss). Trainings: {work.trainings}, evaluations: {work.evaluations}"
         f"{failed}, earlier evaluations reused: {work.reused}.",
-        f"Table cells measured: {measured} of {len(cells)}.",
+        f"Table cells measured: {len(measured(cells))} of {len(cells)}.",
     ]
 
 

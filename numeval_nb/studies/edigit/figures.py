@@ -7,34 +7,22 @@ __all__ = ['edigit_record', 'tally_sheet', 'agreement_sheet', 'review_sheet', 'p
 # %% ../../../nbs/studies/edigit/figures.ipynb #fedc0016
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from ...core import short_name
 from ...diagnosis.views.tokenizers import probe_figure
+from ...display import charts
+from ...display.charts import BLUE, GREEN, GREY, ORANGE, PLUM, WIDTH, Chart
+from ...display.sheets import Sheet
 from ...files.reading import read_json
-from ...files.sheets import Sheet
 from ...models.edigit.config import READERS
 from ...numerals.find import sole_value
 from ...runs.store import Scored, Store
 from ...scoring.metrics import wilson
 from .tables import FORMS, LARGER, NO_COMMAS
-from numeval_nb.tables.pictures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    WIDTH,
-    Picture,
-    diamond,
-    dot,
-    legend,
-    measured,
-    model_name,
-    name_rows,
-    panels,
-    percent_axis,
-)
+from ...tables.notes import measured, model_names
+from ...tables.rendering import turned
 from ...tables.results import Reading, Result
 
 _Record = Mapping[str, Any]
@@ -84,14 +72,15 @@ def review_sheet(review: _Record) -> Sheet:
     return Sheet(title, [["Old answer", "New answer", "Fault"], *wrong], [note])
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #a74cd410
-def pieces_figure(reading: Reading) -> Picture | None:
+def pieces_figure(reading: Reading) -> Chart | None:
     "Into how many pieces two tokenizers split each number below 10,000."
     record = edigit_record("probes", reading.store)
     if not record:
         return None
     probes = record["probes"][:2]
     figure = probe_figure(probes)
-    figure.set_size_inches(WIDTH, 2.8)
+    figure.set_size_inches(WIDTH, 3.1)
+    figure.suptitle("How tokenizers split numbers", fontsize=11, fontweight="bold")
     shares = " and ".join(
         f"{probe['neighbours_differ']:.1f}% for {short_name(probe['model'])}" for probe in probes
     )
@@ -100,19 +89,19 @@ def pieces_figure(reading: Reading) -> Picture | None:
         "Each speck is a number below 10,000, shaded by its count of pieces."
     )
     alt = "For each tokenizer, a grid of the numbers below 10,000, shaded by their count of pieces."
-    return Picture(figure, caption, alt)
+    return Chart(figure, caption, alt)
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #f3a5d264
 _SPREADS = {"original": (BLUE, "-"), "ADD(100)": (GREY, ":"), "FACTOR(100)": (ORANGE, "--")}
 
 
-def distribution_figure(reading: Reading) -> Picture | None:
+def distribution_figure(reading: Reading) -> Chart | None:
     "DROP's quantities: the count of each whole number, and their sizes before and after."
     survey = edigit_record("survey", reading.store)
     if not survey:
         return None
     spreads = survey["distributions"]
-    figure, (top, bottom) = panels(2.2, 2.6, title="The numbers in DROP's passages")
+    figure, (top, bottom) = charts.panels(2.2, 2.6, title="The numbers in DROP's passages")
     heights = [max(0.7, count) for count in spreads["original"]["whole_numbers"]]
     top.vlines(range(1001), 0.7, heights, linewidth=0.7, color=BLUE)
     top.set(yscale="log", xlabel="whole number, before any change", ylabel="count")
@@ -132,19 +121,18 @@ def distribution_figure(reading: Reading) -> Picture | None:
         "Two histograms. Counts of whole numbers fall steeply from 0 to 1,000, and both "
         "operations move the bulk of the values to the right."
     )
-    return Picture(figure, caption, alt)
+    return Chart(figure, caption, alt)
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #06ae4ebc
-_LINES = [(GREY, ":"), ("#38761d", "-."), ("#741b47", "--"), (ORANGE, "--"), (BLUE, "-")]
-_WINDOW = 50  # steps
+_LINES = [(GREY, ":"), (GREEN, "-."), (PLUM, "--"), (ORANGE, "--"), (BLUE, "-")]
 
 
-def training_figure(reading: Reading) -> Picture | None:
+def training_figure(reading: Reading) -> Chart | None:
     "The training loss of each form's first seed, through all its stages."
     runs = {form: reading.runs.get(f"edigit/genbert/{form}/drop") for form in FORMS}
     if not any(runs.values()):
         return None
-    figure, (axes,) = panels(3.2, title="GenBERT's training, by surface form")
+    figure, (axes,) = charts.panels(3.2, title="GenBERT's training, by surface form")
     ends = []
     for (form, ids), (colour, dash) in zip(runs.items(), _LINES, strict=True):
         if not ids:
@@ -152,19 +140,18 @@ def training_figure(reading: Reading) -> Picture | None:
         start = 0
         for stage in map(reading.store.record, reading.store.record(ids[0]).parents):
             losses = stage.metrics["losses"]
-            steps = range(0, len(losses), _WINDOW)
-            means = [fmean(losses[step : step + _WINDOW]) for step in steps]
+            steps, means = charts.smoothed(losses)
             places = [start + step for step in steps]
             axes.plot(places, means, color=colour, linestyle=dash, label=FORMS[form])
             start += len(losses)
         ends.append(f"{means[-1]:.2f} in the {FORMS[form]} form")
     axes.set(xlabel="steps", ylabel="training loss, nats", ylim=(0, None))
-    legend(figure)
+    charts.legend(figure)
     caption = (
         f"The loss ends at {', '.join(ends)}. A break in a line is a new stage of the curriculum, "
         "with longer texts."
     )
-    return Picture(figure, caption, "A line for each form, of training loss against steps.")
+    return Chart(figure, caption, "A line for each form, of training loss against steps.")
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #6b9f4293
 _NUMBERS = {
@@ -193,33 +180,31 @@ def _numnet_plus(table: str, dataset: str, reading: Reading) -> Result:
     return cell
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #f093a2a1
-def changed_figure(reading: Reading) -> Picture | None:
+def changed_figure(reading: Reading) -> Chart | None:
     "Those scores as a dot plot, and under them the paired change beside the published one."
     loss = _numnet_plus("edigit-judged", f"answers that {LARGER} changes", reading)
     if loss.value is None:
         return None
-    change = replace(loss, value=-loss.value, low=-(loss.high or 0), high=-(loss.low or 0))
+    change = turned(loss)
     published = _numnet_plus("edigit-drops", f"DROP {LARGER}", reading).published or 0
     scores = _scores(reading)
-    figure, (top, bottom) = panels(2.5, 1.6, title="NumNet+ when DROP's numbers grow")
+    figure, (top, bottom) = charts.panels(2.9, 1.6, title="NumNet+ when DROP's numbers grow")
     for y, cell in enumerate(scores.values()):
-        dot(top, y, cell, color=BLUE if cell.system == "NumNet+" else GREY)
-    name_rows(top, [name.replace(", ", ",\n", 1) for name in scores])
-    percent_axis(top, "exact match, percent, on the\nquestions whose answer changes")
-    dot(bottom, 0, change)
-    diamond(bottom, 1, published)
-    name_rows(bottom, ["Ours, where the\nanswer changes", "Published"])
-    bottom.axvline(0, color=GREY, linewidth=0.8)
-    bottom.set(xlabel="change at × 100, in points")
-    bottom.margins(x=0.3)
+        charts.dot(top, y, cell, color=BLUE if cell.system == "NumNet+" else GREY)
+    charts.name_rows(top, list(scores))
+    charts.percent_axis(top, "exact match, percent, on the\nquestions whose answer changes")
+    charts.dot(bottom, 0, change, signed=True)
+    charts.diamond(bottom, 1, published)
+    charts.name_rows(bottom, ["Ours, where the answer changes", "Published"])
+    charts.difference_axis(bottom, "change at × 100, in points")
     caption = (
         f"Multiplying the numbers by 100 changes NumNet+'s exact match by {change.value:+.1f} "
         f"points on the {change.n:,} questions whose answer changes. Ours is built on "
-        f"{model_name(change)}. The published change, of a fully trained reader on the authors' "
+        f"{model_names([change])}. The published change, of a fully trained reader on the authors' "
         f"own test set, is {published:+g}. Bars are 95% intervals."
     )
     listed = "; ".join(f"{name}: {cell.value:.1f}" for name, cell in scores.items())
-    return Picture(figure, caption, f"Dot plots of exact match and of its change. {listed}.")
+    return Chart(figure, caption, f"Dot plots of exact match and of its change. {listed}.")
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #5a54502f
 _KINDS = {

@@ -6,18 +6,9 @@ __all__ = ['routed_figure']
 # %% ../../../nbs/studies/mamet/figures.ipynb #10f61bf1
 from collections.abc import Sequence
 
-from numeval_nb.tables.pictures import (
-    GREY,
-    Picture,
-    diamond,
-    dot,
-    legend,
-    measured,
-    model_name,
-    name_rows,
-    panels,
-    percent_axis,
-)
+from ...display import charts
+from ...display.charts import GREY, Chart
+from ...tables.notes import measured, model_names
 from ...tables.rendering import baselines_of
 from ...tables.results import Reading, Result
 
@@ -38,26 +29,25 @@ def _caption(cells: Sequence[Result]) -> str:
         clauses.append(f"reaches the published score on {' and '.join(map(_task, reached))}")
     if gaps:
         clauses.append(f"falls short on {' and '.join(gaps)}")
-    return (
-        f"On {model_name(cells[0])}, the system {', and '.join(clauses)}. Bars are 95% intervals."
-    )
+    return f"On {model_names(cells)}, the system {', and '.join(clauses)}. Bars are 95% intervals."
 
 # %% ../../../nbs/studies/mamet/figures.ipynb #79f018ec
-def routed_figure(reading: Reading) -> Picture | None:
+def routed_figure(reading: Reading) -> Chart | None:
     "The routed system's scores as a dot plot, beside the published ones and the baselines."
     cells = measured(reading.table("mamet-routed"))
     if not cells:
         return None
     baselines = reading.table("baselines")
-    figure, (axes,) = panels(1.4 + 0.6 * len(cells), title="MAMET's system: published and ours")
+    title = f"MAMET's system: published, and on {model_names(cells)}"
+    figure, (axes,) = charts.panels(1.6 + 0.6 * len(cells), title=title)
     for y, cell in enumerate(cells):
-        diamond(axes, y - 0.29, cell.published or 0)
-        dot(axes, y, cell, label="ours")
+        charts.diamond(axes, y - 0.29, cell.published or 0)
+        charts.dot(axes, y, cell, label="ours")
         scores = baselines_of(cell, baselines).items()
         for (label, score), marker in zip(scores, "x+", strict=False):
             axes.plot(score, y + 0.29, marker, color=GREY, label=f"{label} baseline")
-    name_rows(axes, list(map(_task, cells)))
-    percent_axis(axes, "accuracy, percent")
-    legend(figure)
+    charts.name_rows(axes, list(map(_task, cells)))
+    charts.percent_axis(axes, "accuracy, percent")
+    charts.legend(figure)
     pairs = (f"{_task(c)}: ours {c.value:.1f}, published {c.published:g}" for c in cells)
-    return Picture(figure, _caption(cells), f"A dot plot of accuracy. {'; '.join(pairs)}.")
+    return Chart(figure, _caption(cells), f"A dot plot of accuracy. {'; '.join(pairs)}.")

@@ -6,32 +6,22 @@ __all__ = ['main_figure', 'trajectory_figure', 'stages_figure']
 # %% ../../../nbs/studies/msat/figures.ipynb #8158d28e
 from typing import Any
 
+from ...display import charts
+from ...display.charts import BLUE, GREY, ORANGE, Chart
 from ...runs.store import Record
-from numeval_nb.tables.pictures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    Picture,
-    dot,
-    legend,
-    measured,
-    model_name,
-    name_rows,
-    panels,
-    span,
-)
+from ...tables.notes import measured, model_names
 from ...tables.results import Reading, Result
 
 # %% ../../../nbs/studies/msat/figures.ipynb #244a40b8
 _NAMES = {"RoBERTaGen": "the program writer", "DeductReasoner": "DeductReasoner"}
-_ARMS = {"no pre-training": "None", "copying": "Copying\nand adding", "MsAT": "MsAT"}
+_ARMS = {"no pre-training": "None", "copying": "Copying and adding", "MsAT": "MsAT"}
 _GAINS = {
-    "MsAT minus no pre-training": "MsAT minus\nnone",
-    "MsAT minus copying": "MsAT minus\ncopying and\nadding",
+    "MsAT minus no pre-training": "MsAT minus none",
+    "MsAT minus copying": "MsAT minus copying and adding",
 }
 
 
-def main_figure(reading: Reading) -> Picture | None:
+def main_figure(reading: Reading) -> Chart | None:
     "The writer's accuracy on SVAMP after each pre-training, and the paired differences."
     cells = {
         cell.setting: cell
@@ -40,23 +30,23 @@ def main_figure(reading: Reading) -> Picture | None:
     }
     if not cells.keys() >= _ARMS.keys():
         return None
-    figure, (top, bottom) = panels(2.2, 1.9, title="The program writer, by pre-training")
+    figure, (top, bottom) = charts.panels(2.2, 1.9, title="The program writer, by pre-training")
     for axes, rows in (top, _ARMS), (bottom, _GAINS):
         for y, setting in enumerate(rows):
-            dot(axes, y, cells[setting], color=BLUE if "MsAT" in setting else GREY)
-        name_rows(axes, list(rows.values()))
-        axes.margins(x=0.3)
+            colour = BLUE if "MsAT" in setting else GREY
+            charts.dot(axes, y, cells[setting], signed=axes is bottom, color=colour)
+        charts.name_rows(axes, list(rows.values()))
+    top.margins(x=0.3)
     top.set(xlabel="SVAMP accuracy, percent", xlim=(0, None))
-    bottom.axvline(0, color=GREY, linewidth=0.8)
-    bottom.set(xlabel="difference, in points")
+    charts.difference_axis(bottom, "difference, in points")
     none, copying = (cells[setting] for setting in _GAINS)
     caption = (
         f"On SVAMP, MsAT changes the writer's accuracy by {none.value:+.1f} points against no "
         f"pre-training, and by {copying.value:+.1f} against one that only copies and adds numbers. "
-        f"The encoder is {model_name(none)}. Bars are 95% intervals, over items and seeds."
+        f"The encoder is {model_names([none])}. Bars are 95% intervals, over items and seeds."
     )
     scores = "; ".join(f"{setting}: {cells[setting].value:.1f}" for setting in _ARMS)
-    return Picture(figure, caption, f"Dot plots of accuracy and of its differences. {scores}.")
+    return Chart(figure, caption, f"Dot plots of accuracy and of its differences. {scores}.")
 
 # %% ../../../nbs/studies/msat/figures.ipynb #cb0136e1
 _STYLES: dict[str, dict[str, Any]] = {
@@ -81,53 +71,48 @@ def _plot(axes: Any, points: list[Result], pretraining: Record) -> None:
     system = points[0].system
     total = len(pretraining.metrics["losses"])
     steps = [total * int(point.setting.partition("%")[0]) // 100 for point in points]
-    lows = [point.low for point in points]
-    highs = [point.high for point in points]
-    axes.vlines(steps, lows, highs, _STYLES[system]["color"])
-    axes.plot(steps, [point.value for point in points], label=_NAMES[system], **_STYLES[system])
+    charts.curve(axes, steps, points, label=_NAMES[system], **_STYLES[system])
 
 # %% ../../../nbs/studies/msat/figures.ipynb #3bfd17d8
-def trajectory_figure(reading: Reading) -> Picture | None:
+def trajectory_figure(reading: Reading) -> Chart | None:
     "Each backbone's loss, as a mean over fiftieths of its pre-training, and its held-out accuracy."
     curves = _curves("msat-trajectory", reading)
     if not curves:
         return None
-    figure, (top, bottom) = panels(2.3, 2.6, title="Learning the synthetic task")
+    figure, (top, bottom) = charts.panels(2.3, 2.6, title="Learning the synthetic task")
     ends = []
     for system, (points, pretraining) in curves.items():
         losses = pretraining.metrics["losses"]
-        size = max(1, len(losses) // 50)
-        steps = range(size, len(losses) + 1, size)
-        means = [sum(losses[step - size : step]) / size for step in steps]
-        top.plot(steps, means, **_STYLES[system] | {"marker": ""})
+        top.plot(*charts.smoothed(losses), **_STYLES[system] | {"marker": ""})
         _plot(bottom, points, pretraining)
         ends.append(f"{_NAMES[system]} solves {points[-1].value:.1f}% after {len(losses):,} steps")
     top.set(yscale="log", ylabel="training loss")
     bottom.set(ylim=(0, 104), xlabel="pre-training steps", ylabel="held-out accuracy, %")
     bottom.sharex(top)
-    legend(figure)
+    charts.legend(figure)
     caption = f"Of held-out MsAT items, {', and '.join(ends)}. Bars are 95% intervals."
     alt = "Line charts of each backbone's training loss and held-out accuracy, against steps."
-    return Picture(figure, caption, alt)
+    return Chart(figure, caption, alt)
 
 # %% ../../../nbs/studies/msat/figures.ipynb #028359bf
-def stages_figure(reading: Reading) -> Picture | None:
+def stages_figure(reading: Reading) -> Chart | None:
     "SVAMP accuracy against the number of pre-training steps."
     curves = _curves("msat-stages", reading)
     if not curves:
         return None
-    figure, (axes,) = panels(3.2, title="SVAMP after more and more pre-training")
+    figure, (axes,) = charts.panels(3.2, title="SVAMP after more and more pre-training")
     clauses = []
     for system, (points, pretraining) in curves.items():
         _plot(axes, points, pretraining)
         after = [point.value or 0 for point in points if not point.setting.startswith("0%")]
-        clause = f"{_NAMES[system]} scores {span(after)} with some or all of its pre-training"
+        span = " to ".join(dict.fromkeys(f"{end(after):.1f}" for end in (min, max)))
+        clause = f"{_NAMES[system]} scores {span} with some or all of its pre-training"
         if len(after) < len(points):
             clause += f", against {points[0].value:.1f} with none"
         clauses.append(clause)
     axes.set(xlabel="pre-training steps", ylabel="SVAMP accuracy, %")
     axes.set_ylim(bottom=0)
-    legend(figure)
+    charts.legend(figure)
     caption = f"On SVAMP, {'; '.join(clauses)}. Bars are 95% intervals."
     alt = "A line for each backbone, of SVAMP accuracy against pre-training steps."
-    return Picture(figure, caption, alt)
+    return Chart(figure, caption, alt)

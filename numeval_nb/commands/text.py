@@ -36,6 +36,7 @@ from ..files.text import read_lines
 from ..files.writing import drafted, row_writer
 from ..numerals.find import find_numerals
 from ..numerals.forms import decode, encode, form_name
+from ..scoring.replies.statements import final_answer
 
 if TYPE_CHECKING:
     from numeval_nb.scoring.comparison import Pair
@@ -84,10 +85,8 @@ def _respell_rows(
     first = next(rows)
     with row_writer(out, first) as write:
         for row in chain([first], rows):
-            try:
+            with row.named_in_errors():
                 cells = respelt(row, row.first_of(choices) or (), change)
-            except NumevalError as error:
-                raise row.error(str(error)) from error
             write(row, cells)
 
 
@@ -215,7 +214,7 @@ def _ending(text: str) -> str:
 
 
 def _flip(pair: "Pair") -> dict[str, object]:
-    golds = dict.fromkeys(g.rpartition("####")[2].strip() for g in (pair.gold_a, pair.gold_b))
+    golds = dict.fromkeys(map(final_answer, (pair.gold_a, pair.gold_b)))
     return {
         "item": _ending(f"{pair.id}/{pair.variant}" if pair.variant else pair.id),
         "B": "gained" if pair.change > 0 else "lost",

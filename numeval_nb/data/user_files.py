@@ -23,6 +23,7 @@ from ..files.reading import iter_rows
 from ..files.rows import Row
 from ..numerals.find import find_numerals
 from ..numerals.operations import written
+from ..scoring.replies.statements import final_answer
 
 # %% ../../nbs/data/user_files.ipynb #19b7fb32
 _MOST_LABELS = 50
@@ -33,18 +34,16 @@ _NUMERIC = re.compile(r"[-+−$£€¥.(]*(?:\d|\\[a-z]*frac)")
 def spans_in(row: Row) -> list[str]:
     "The answer in `row`: one text, or each of those in a cell that holds a list."
     text = row.text("label")
-    try:
+    with row.named_in_errors():
         listed = json_cell(text) if text.startswith("[") else None
-    except NumevalError as error:
-        raise row.error(str(error)) from error
     if isinstance(listed, list) and all(type(span) is str for span in listed):
         return [span.strip() for span in listed]
     return [text]
 
 
 def _answer(row: Row) -> str:
-    "The answer in `row`; of a worked solution, what follows `####`."
-    if not (answer := ", ".join(spans_in(row)).rpartition("####")[2].strip()):
+    "The answer in `row`; of a worked solution, the final one."
+    if not (answer := final_answer(", ".join(spans_in(row)))):
         raise row.error("the label is empty")
     return answer
 
@@ -198,7 +197,7 @@ class UserFile:
         id = row.where.replace(self.path, Path(self.path).name)
         texts = [row.text(name) for name in self.inputs]
         gold = _answer(row)
-        try:
+        with row.named_in_errors():
             if not task.labels:
                 row.number("label")  # it refuses a decimal comma
                 gold = _plain_number(gold) or gold
@@ -207,8 +206,6 @@ class UserFile:
             if not _plain_number(gold):
                 raise NumevalError(f"the answer {gold[:40]!r} is not one number")
             return own_problem(id, " ".join(texts), gold, row)
-        except NumevalError as error:
-            raise row.error(str(error)) from error
 
     def examples(self) -> list[Example]:
         "An example for each row, named by its place in the file."

@@ -76,10 +76,8 @@ def _cell_at(row: Row, name: str, path: Sequence[str]) -> object:
 def _with_paths(row: Row) -> Row:
     if not (paths := row.reading.paths(tuple(row.cells))):
         return row
-    try:
+    with row.named_in_errors():
         cells = {name: _cell_at(row, name, path) for name, path in paths.items()}
-    except NumevalError as error:
-        raise row.error(str(error)) from error
     return replace(row, cells={**row.cells, **cells}, paths=tuple(paths))
 
 # %% ../../nbs/files/reading.ipynb #9af75fbf

@@ -5,13 +5,15 @@ __all__ = ['Format', 'Number', 'FileLayout', 'Row']
 
 # %% ../../nbs/files/rows.ipynb #ab693fd9
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
 from ..core import NumevalError
 from .columns import Reading
+from ..numerals.patterns import EXPONENT, grouped_number
 
 # %% ../../nbs/files/rows.ipynb #ae7a8bf3
 class Number(str):
@@ -31,9 +33,8 @@ class FileLayout:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of `ClassLabel` columns
 
 # %% ../../nbs/files/rows.ipynb #cbf89595
-_COMMA = re.compile(
-    r"[-+−]?[$£€¥]? ?(?:\d{1,3}(?:[. \u00a0\u202f]\d{3})+|\d+)(?:,\d+)?(?:[eE][-+]?\d+)? ?[%$£€¥]?"
-)
+_WITH_COMMA = grouped_number("[. \u00a0\u202f]", ",")
+_COMMA = re.compile(f"[-+−]?[$£€¥]? ?{_WITH_COMMA}(?:{EXPONENT})? ?[%$£€¥]?")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # a terminal's, whose digits are no numerals
 _GOLDS = ("gold", "label", "answer")
 _ROUNDED = {
@@ -138,3 +139,11 @@ class Row:
     def error(self, cause: str) -> NumevalError:
         "An error that names this row."
         return NumevalError(f"{self.where}: {cause.removeprefix(f'{self.where}: ')}")
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        "Make any `NumevalError` that is raised inside name this row."
+        try:
+            yield
+        except NumevalError as error:
+            raise self.error(str(error)) from error

@@ -38,6 +38,7 @@ def _plain(text: str) -> str:
 # %% ../../nbs/numerals/find.ipynb #6061f7a6
 _MAX_DIGITS = 100_000
 _MAX_NUMERALS = 1_000_000
+_FULLWIDTH = re.compile("[０-９]")
 # `12e4567` may be a piece of a checksum, but `1e4567` and `12e+4567` can only be numbers.
 _HUGE = re.compile(r"(?:\d|\d*\.\d+|\d+(?=[eE][-+−]))[eE][-+−]?\d{4,}+(?![\w-])")
 
@@ -45,9 +46,10 @@ _HUGE = re.compile(r"(?:\d|\d*\.\d+|\d+(?=[eE][-+−]))[eE][-+−]?\d{4,}+(?![\w
 def find_numerals(text: str) -> list[Numeral]:
     "Every number written in digits in `text`, in order, with its exact value."
     found = list[Numeral]()
-    for match in SCANNER.finditer(text):
-        if numeral := match["numeral"]:
+    for match in SCANNER.finditer(_FULLWIDTH.sub(lambda digit: str(int(digit[0])), text)):
+        if match["numeral"]:
             start, end = match.span()
+            numeral = text[start:end]
             if end - start > _MAX_DIGITS:
                 raise NumevalError(f"a numeral is longer than {_MAX_DIGITS:,} characters")
             unsigned = end - len(numeral.lstrip("-+−–"))

@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from .find import Numeral, find_numerals, rewrite
+from .patterns import FRACTION, PLAIN_NUMBER
 from .programs import decimal_text
 
 # %% ../../nbs/numerals/reframing.ipynb #6981f63c
-_NUMERAL = re.compile(r"[-+]?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)", re.ASCII)  # it ignores context
+# The organisers' pattern ignores context, and takes any three digits after a comma for a group.
+_NUMERAL = re.compile(f"[-+]?(?:[0-9]+(?:,[0-9]{{3}})+(?:{FRACTION})?|{PLAIN_NUMBER})")
 
 
 def _scientific(numeral: str) -> str:

@@ -12,9 +12,10 @@ from typing import ClassVar, Literal
 
 from ..core import Example, Extract, Prediction
 from ..numerals.find import find_numerals, sole_value
+from ..numerals.patterns import PLAIN_NUMBER
 from ..numerals.programs import read_prefix, steps
-from .drop import best_drop_score
-from .replies.extract import gold_number, mark_number
+from .judge import judge, judge_spans
+from .replies.extract import gold_number
 
 # %% ../../nbs/scoring/scorers.ipynb #a116ad74
 Kind = Literal["number", "choice", "drop"]
@@ -77,21 +78,22 @@ class Numbers(Scorer):
 
     def judge(self, reply: str, gold: str, question: str | None = None) -> bool | None:
         "Whether the number in `reply` is right; None if it holds no answer."
-        return mark_number(reply, gold, question, self.tolerance)
+        mark = judge(reply, gold, question or "", tolerance=self.tolerance)
+        return None if mark.answer is None else mark.right
 
     def mark(self, example: Example, prediction: Prediction, seen: bool = False) -> Mark:
         "Right or wrong, by the gold answer's own kind."
         answer = prediction.answer or ""
         if gold_number(example.gold) is None:
-            return Mark(bool(answer and best_drop_score(answer, [[example.gold]]).em))
+            return Mark(bool(answer) and judge(answer, "", accepted=[[example.gold]]).right)
         if not self.in_prose and gold_number(answer) is None:
             return Mark(False)  # such as "Option 1", from an expert that it was misrouted to
         question = " ".join(example.inputs.values())
-        return Mark(bool(self.judge(answer, example.gold, question)))
+        return Mark(judge(answer, example.gold, question, tolerance=self.tolerance).right)
 
 # %% ../../nbs/scoring/scorers.ipynb #c9cf52ef
 def _miscopies(program: str, text: str) -> bool:
-    copied = re.findall(r"\bN\d+ ?= ?(-?\d+(?:\.\d+)?+)(?![\d ]*[-+*/])", program)
+    copied = re.findall(rf"\bN\d+ ?= ?(-?(?>{PLAIN_NUMBER}))(?![\d ]*[-+*/])", program)
     return not set(map(Decimal, copied)) <= {numeral.value for numeral in find_numerals(text)}
 
 
@@ -123,7 +125,7 @@ class Spans(Scorer):
         "Both scores, with the tags of the example and of a reader's prediction."
         accepted = example.answers or ((example.gold,),)
         if isinstance(prediction, Extract):
-            score = best_drop_score(prediction.spans, accepted, official=True)
-            return Mark(bool(score.em), score.f1, (*example.tags, *prediction.tags))
-        score = best_drop_score(prediction.answer or "", accepted, official=True)
-        return Mark(bool(score.em), score.f1, example.tags)
+            mark = judge_spans(prediction.spans, accepted, official=True)
+            return Mark(mark.right, mark.f1, (*example.tags, *prediction.tags))
+        mark = judge(prediction.answer or "", "", accepted=accepted, official=True)
+        return Mark(mark.right, mark.f1, example.tags)

@@ -18,8 +18,10 @@ import numpy as np
 from ..core import NumevalError, look_up, require_package
 from ..files.columns import Reading
 from ..files.json_rows import json_text
+from ..files.labels import label_key
 from ..files.rows import Row
-from .files import RowSource, Vote, checked_tolerance, marks_of, question_in
+from .files import RowSource, checked_tolerance, marks_of, question_in
+from .judge import Judgement
 from .outputs.logged import SCORED, LoggedRow, Status
 from .outputs.reading import output_rows
 from .samples import Questions, digest, mean_over_groups, sampling
@@ -40,6 +42,7 @@ class Item:
     prediction: str
     right: bool = False
     answered: bool = False
+    answer: str | None = None  # as it was extracted from the prediction
     f1: float | None = None  # DROP's, from 0 to 1
     status: Status = "ok"
     question_number: int = 0  # from 0; the samples of a question share it
@@ -194,11 +197,15 @@ class _Tally:
             column.append(0)
         return len(self.scored) - 1
 
-    def mark(self, number: int, vote: Vote) -> None:
-        self.unparsable += vote.right is None
-        self.right[number] = bool(vote.right)
-        self.answers[number] = 0 if vote.right is None else digest(vote.right, vote.answer)
-        self.f1[number] = vote.f1 or 0
+    def mark(self, number: int, mark: Judgement, tolerance: str | None) -> None:
+        self.right[number] = mark.right
+        self.f1[number] = mark.f1 or 0
+        if mark.answer is None:
+            self.unparsable += 1
+        elif mark.right and not tolerance:  # however it is spelled, this is one answer in a vote
+            self.answers[number] = 1
+        else:
+            self.answers[number] = digest(mark.right, *sorted(label_key(mark.answer).split("; ")))
 
 
 def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
@@ -288,15 +295,12 @@ def scores_of(
                 if visit:
                     visit(number, row)
 
-    for number, vote in marks_of(scored_rows(), metric, official, tolerance):
+    for number, mark in marks_of(scored_rows(), metric, official, tolerance):
         if number in cut_off:
             continue
-        tally.mark(number, vote)
+        tally.mark(number, mark, tolerance)
         if keep_items:
-            answered = vote.right is not None
-            items[number] = replace(
-                items[number], right=bool(vote.right), answered=answered, f1=vote.f1
-            )
+            items[number] = replace(items[number], answered=mark.answer is not None, **vars(mark))
     _refuse_hollow(tally, str(source) if isinstance(source, str | PathLike) else name, metric)
     return _scores(tally, items, metric, official)
 

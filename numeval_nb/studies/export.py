@@ -15,9 +15,7 @@ from ..data.choosing import choose_data
 from ..data.question_sets import QuestionSet
 from ..files.rows import Row
 from ..files.writing import drafted, save_dataset
-from ..scoring.drop import best_drop_score, extract_spans
-from ..scoring.replies.extract import extract_choice
-from ..scoring.scorers import Numbers
+from ..scoring.judge import judge
 
 # %% ../../nbs/studies/export.ipynb #cc4cab1e
 def benchmark_questions(name: str, split: str, folder: Path, rows: int | None) -> QuestionSet:
@@ -28,18 +26,18 @@ def benchmark_questions(name: str, split: str, folder: Path, rows: int | None) -
 
 def judged(doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, float]:
     "The harness's `process_results` for an exported task. Exported folders call it by this name."
-    reply = results[0]
-    kind = doc.get("kind", "drop" if "answers" in doc else "number")  # a mixed set names each one's
-    if kind == "drop":
-        score = best_drop_score(reply, doc["answers"])
-        scores = {"exact_match": score.em} if "kind" in doc else dict(score._asdict())
-        return scores | {"unanswered": float(not "".join(extract_spans(reply)).strip())}
-    if kind == "choice":
-        choice = extract_choice(reply, doc["choices"])
-        right = None if choice is None else choice == doc["gold"]
-    else:
-        right = Numbers(doc.get("tolerance")).judge(reply, doc["gold"], doc.get("prompt"))
-    return {"exact_match": float(bool(right)), "unanswered": float(right is None)}
+    mark = judge(
+        results[0],
+        doc.get("gold", ""),
+        doc.get("prompt", ""),
+        choices=doc.get("choices", ()),
+        accepted=doc.get("answers", ()),
+        tolerance=doc.get("tolerance"),
+    )
+    scores = {"exact_match": float(mark.right)}
+    if mark.f1 is not None and "kind" not in doc:  # a mixed set names each kind, and has one metric
+        scores = {"em": float(mark.right), "f1": mark.f1}
+    return scores | {"unanswered": float(mark.answer is None)}
 
 # %% ../../nbs/studies/export.ipynb #db4f1440
 _LOADER = '''"""Lets lm-evaluation-harness open this folder."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...files.rows import Row
 from .logged import LoggedRow, variant_cells
+from ..replies.statements import final_answer
 
 LOGGED = ("doc", "target", "resps", "arguments")
 
@@ -27,18 +28,21 @@ def _right_option(row: Row, options: Sequence[str], chosen: int) -> int:
     return min(found)
 
 
+def _requests(cells: Any) -> list[list[Any]]:
+    "The arguments of each request: a prompt, and then an option or the settings for generating."
+    asked = cells["arguments"]
+    if isinstance(asked, dict):
+        return [[request.get("arg_0"), request.get("arg_1")] for request in asked.values()]
+    return list(asked)
+
+
 def _question(cells: Any) -> str:
     "The question's own text if the log has it, since a prompt may open with worked examples."
     doc = cells["doc"]
     names = ("prompt", "question", "problem", "input")  # the first is that of our own exports
     if texts := [doc[name] for name in names if isinstance(doc.get(name), str)]:
         return str(texts[0])
-    asked = cells["arguments"]
-    prompts = (
-        [a.get("arg_0") for a in asked.values()]
-        if isinstance(asked, dict)
-        else [a[0] for a in asked]
-    )
+    prompts = [request[0] for request in _requests(cells)]
     return prompts[0].rpartition("\n\n")[2] if prompts and isinstance(prompts[0], str) else ""
 
 # %% ../../../nbs/scoring/outputs/harness.ipynb #d141186e
@@ -48,17 +52,13 @@ def _cells(row: Row) -> dict[str, object]:
     doc = cells["doc"]
     if isinstance(replies[0], str):
         gold, *others = doc["answers"] if _listed(doc.get("answers")) else [None]
-        target = row.text("target").rpartition("####")[2].strip()  # GSM8K shows its working
         return {
             "prediction": cells["resps"][0],
-            "gold": gold or target,
+            "gold": gold or final_answer(row.text("target")),
             "alternatives": others,
             "choices": doc.get("choices") if isinstance(doc.get("choices"), list | dict) else None,
         }
-    asked = cells["arguments"]
-    options = (
-        [a["arg_1"] for a in asked.values()] if isinstance(asked, dict) else [a[1] for a in asked]
-    )
+    options = [request[1] for request in _requests(cells)]
     if len(options) < 2:
         raise row.error("it logs one likelihood, and no answer to score")
     chosen = max(range(len(options)), key=lambda n: float(replies[n][0]))

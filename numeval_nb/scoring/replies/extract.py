@@ -11,6 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ...core import NumevalError
+from ...numerals.patterns import PLAIN_NUMBER
 from .choice_answers import choice_in
 from .locales import with_english_marks
 from .markup import BOXED, ascii_numbers, plain, unmarked
@@ -18,7 +19,7 @@ from .number_answers import number_in
 from .picking import Asked
 from .quantities import find_quantities
 from .scale_words import without_scale_words
-from .statements import answering_text
+from .statements import answering_text, final_answer
 
 # %% ../../../nbs/scoring/replies/extract.ipynb #3c6a77ec
 def extract_number(text: str, question: str | None = None) -> Decimal | None:
@@ -34,7 +35,7 @@ def extract_number(text: str, question: str | None = None) -> Decimal | None:
         return None
 
 # %% ../../../nbs/scoring/replies/extract.ipynb #c6e399f5
-_PLAIN_GOLD = re.compile(r"-?[0-9]{1,99}(?:\.[0-9]{1,99})?")
+_PLAIN_GOLD = re.compile(f"(?!.{{200}})-?{PLAIN_NUMBER}")
 _BEFORE_GOLD = re.compile(r"[\s$]*(?:[£€¥₹]|Rs\.?|USD|EUR|GBP)? ?")
 _NO_UNIT = re.compile(
     r"s\Z(?<=\d{3}0s)| (?:or\b|(?:January|February|March|April|May|June|July|August)\b"
@@ -47,7 +48,7 @@ _AFTER_GOLD = re.compile(
 
 def gold_number(gold: str | int | float | Decimal) -> Decimal | None:
     "The value of a gold answer, or None if it is not one number."
-    text = str(gold).rpartition("####")[2]
+    text = final_answer(str(gold))
     if _PLAIN_GOLD.fullmatch(text):
         return Decimal(text)
     text = without_scale_words(plain(text))

@@ -7,12 +7,13 @@ __all__ = ['writes_decimal_comma', 'with_decimal_point', 'with_english_marks']
 import re
 from collections.abc import Iterable
 
+from ...numerals.patterns import grouped_number
 from .languages import is_foreign
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #85d658b2
 _MARKED = re.compile(r"(?<![0-9])[0-9]++(?:(?:[.,]|\{,\})[0-9]++)++")
-_WITH_COMMA = re.compile(r"(?:[1-9][0-9]{0,2}(?:\.[0-9]{3})+|[0-9]+)(?:,[0-9]+)?")
-_WITH_POINT = re.compile(r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
+_WITH_COMMA = re.compile(grouped_number(r"\.", ","))
+_WITH_POINT = re.compile(grouped_number())
 _POINT_SCRIPT = re.compile(r"[\u0900-\u0e7f\u3040-\ud7af]")  # of India, Thailand and East Asia
 
 

@@ -10,6 +10,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from ...numerals.find import Numeral, find_numerals
+from ...numerals.patterns import grouped_number
 
 # %% ../../../nbs/scoring/replies/quantities.ipynb #e7385737
 @dataclass(frozen=True, slots=True)
@@ -31,12 +32,12 @@ def singular(word: str) -> str:
 SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9}
 SCALES["trillion"] = 12
 _SCALE = re.compile(rf"(?i)[ *_$⟧⟫-]{{0,4}}({'|'.join(SCALES)})s?\b")
+_LONGEST = 80  # characters in a numeral that we compute with
 _EXPONENT = r" ?(?:\^|\*\*) ?(?:\(([-−+]?\d{1,3})\)|([-−+]?\d{1,3})(?!\d|\.\d))"
 _TIMES_TEN = re.compile(rf" {{0,2}}[×x*·⋅] {{0,2}}10{_EXPONENT}")
 _POWER = re.compile(_EXPONENT)
-_OVER = re.compile(r"(?: ?/ ?)(-?\d{1,3}(?:,\d{3}){1,20}|-?\d{1,60}(?:\.\d{1,60})?)(?!\d)")
+_OVER = re.compile(rf" ?/ ?(-?(?![\d.,]{{{_LONGEST}}}){grouped_number()})")
 _MIXED = re.compile(r" {1,2}(?:and )?(\d{1,9})/(\d{1,9})(?!\d|[.,]\d)| and a half\b")
-_LONGEST = 80  # characters in a numeral that we compute with
 
 
 def _decimal(fraction: Fraction) -> Decimal:

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cache
 
 from ...numerals.find import splice
+from ...numerals.patterns import grouped_number
 from ...numerals.programs import decimal_text
 from .languages import is_foreign
 
@@ -63,7 +64,7 @@ def power_asked(question: str) -> int:
     return next((_powers().get(word[1].lower(), 0) for word in words if word), 0)
 
 # %% ../../../nbs/scoring/replies/scale_words.ipynb #d3e6de03
-_NUMBER = re.compile(r"(?<![\d.,])(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?(?!\d)")
+_NUMBER = re.compile(rf"(?<![\d.,])(?![\d.,]{{62}}){grouped_number()}")  # and not a very long one
 _MOST_PARTS = 12
 
 

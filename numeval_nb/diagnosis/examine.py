@@ -78,7 +78,7 @@ def _described(
 ) -> dict[str, Any]:
     tokenizer = None
     if who.tokenizer:
-        from numeval_nb.diagnosis.probes import probe
+        from numeval_nb.diagnosis.tokenizers import probe
 
         with suppress(NumevalError):
             tokenizer = {k: v for k, v in asdict(probe(who.tokenizer)).items() if k != "counts"}

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from numeval_nb import number_match
-from numeval_nb.diagnosis.errors.checking import calculations_in
-from numeval_nb.diagnosis.errors.kinds import Cause, cause_of
 from numeval_nb.scoring.replies.statements import answering_text
+from numeval_nb.solutions.causes import Cause, cause_of
+from numeval_nb.solutions.checking import calculations_in
 
 QUESTION = "Ida packs 6 crates with 145 melons in each, and sells 70. How many are left?"
 REPLIES = [

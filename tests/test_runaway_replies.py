@@ -6,7 +6,7 @@ import time
 import pytest
 
 from numeval_nb import drop_score, extract_choice
-from numeval_nb.diagnosis.errors.kinds import cause_of
+from numeval_nb.solutions.causes import cause_of
 
 LONG = 60_000  # a reader that is quadratic in this takes minutes
 LOOPS = [*"1.0[{( \n-$a", "1.", "1,", "1=", "1 000 ", "1万", "\\boxed{", '{"answer":', "<<"]

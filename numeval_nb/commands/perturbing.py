@@ -149,7 +149,7 @@ def _probe(
     as_json: Json = False,
 ) -> None:
     "Show how tokenizers split numbers, and what each surface form costs."
-    from numeval_nb.diagnosis.probes import probe
+    from numeval_nb.diagnosis.tokenizers import probe
     from numeval_nb.diagnosis.views.tokenizers import probe_figure, probe_sheet
 
     if picture:

@@ -4,7 +4,6 @@
 __all__ = ['Pair', 'Comparison', 'comparison_of', 'compare']
 
 # %% ../../nbs/scoring/comparison.ipynb #52296d75
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -14,7 +13,7 @@ from typing import Any
 from ..core import NumevalError
 from ..files.columns import Reading
 from .files import RowSource, checked_tolerance
-from .paired import Difference, paired_difference, whichever_way
+from .paired import Difference, accuracy_change, percent_right
 from .pairing import Match, matched
 from .scores import Item, Scores, data_frame, reading_of, scores_of
 
@@ -82,31 +81,17 @@ def _scored(items: Sequence[Item]) -> list[Item]:
     return list({id(item): item for item in items if item.is_scored}.values())
 
 # %% ../../nbs/scoring/comparison.ipynb #c4754a2d
-def _accuracy(samples: Sequence[Item], cut_off_is_right: bool = False) -> float:
-    return 100 * fmean(i.right or (cut_off_is_right and i.status == "cut off") for i in samples)
+def _marks(samples: Sequence[Item]) -> list[bool | None]:
+    return [item.mark for item in samples]
 
 
 def _difference(matches: Sequence[Match]) -> Difference:
     replies_a = Counter({id(i): i.group for m in matches for i in m.samples_a}.values())
     replies_b = Counter({id(i): m.a.group for m in matches for i in m.samples_b}.values())
-
-    def difference(favours_a: bool = False, favours_b: bool = False) -> Difference:
-        changes = (
-            (str(m.a.group), _accuracy(m.samples_b, favours_b) - _accuracy(m.samples_a, favours_a))
-            for m in matches
-        )
-        return paired_difference(changes, alike=replies_a == replies_b)
-
-    if not any(i.status == "cut off" for m in matches for i in (*m.samples_a, *m.samples_b)):
-        return difference()
-    return whichever_way(difference(), difference(favours_a=True), difference(favours_b=True))
+    questions = [(str(m.a.group), _marks(m.samples_a), _marks(m.samples_b)) for m in matches]
+    return accuracy_change(questions, alike=replies_a == replies_b)
 
 # %% ../../nbs/scoring/comparison.ipynb #c3d077fb
-def _end(points: float) -> str:
-    "An end of an interval, which is not rounded to zero."
-    return f"{points:+.1g}" if 0 < abs(points) < 0.05 else f"{points:+.1f}"
-
-
 @dataclass(frozen=True)
 class Comparison:
     "B's accuracy minus A's (`difference`), in points, on `n` pairs; its 95% interval, and `p`."
@@ -146,12 +131,11 @@ class Comparison:
 
     def __str__(self) -> str:
         problems = f" of {self.groups:,} problems" if self.groups < self.n else ""
-        interval = f"{_end(self.low)} to {_end(self.high)}"
-        p = "p < 0.001" if self.p < 0.001 else f"p = {math.floor(1000 * self.p) / 1000:.3f}"
+        change = Difference(self.difference, self.low, self.high, self.n, self.p)
         verdict = "significant" if self.p < 0.05 else "not significant: cannot tell which is better"
         lines = [
             f"A {self.a:.2f}%, B {self.b:.2f}% on {self.n:,} pairs{problems}, by {self.paired_by}",
-            f"B minus A: {self.difference:+.2f} points ({interval}), {p}, {verdict}",
+            f"B minus A: {change.points}, {change.p_text}, {verdict}",
             f"B gained {self.gained:,} and lost {self.lost:,}",
         ]
         if self.cut_off_a or self.cut_off_b:
@@ -211,8 +195,8 @@ def comparison_of(
         paired_by=paired_by,
         n=len(pairs),
         groups=len({match.a.group for match in matches}),
-        a=fmean(_accuracy(match.samples_a) for match in matches),
-        b=fmean(_accuracy(match.samples_b) for match in matches),
+        a=fmean(percent_right(_marks(match.samples_a)) for match in matches),
+        b=fmean(percent_right(_marks(match.samples_b)) for match in matches),
         difference=difference.value,
         low=difference.low,
         high=difference.high,

@@ -53,6 +53,11 @@ class Item:
         "Whether it counts in a score."
         return self.status in SCORED
 
+    @property
+    def mark(self) -> bool | None:
+        "Whether it is right, or None if it was cut off."
+        return None if self.status == "cut off" else self.right
+
 # %% ../../nbs/scoring/scores.ipynb #e072c5c1
 def _text(row: Row, part: str) -> str:
     cell = row.cells[row.column(part)]

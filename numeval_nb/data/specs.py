@@ -16,11 +16,21 @@ from .drop.examples import perturbed
 from .drop.redrawing import View, redrawn
 from .sources import SOURCES, Source
 from .tasks import TASKS, Task
+from .tuning.solutions import worked_checksum, worked_examples
 from .user_files import UserFile, checksum_of
 from ..numerals.find import find_numerals
 from ..numerals.select import RULES, Selector
 
 # %% ../../nbs/data/specs.ipynb #0e0c19a0
+def _read(file: UserFile, worked: bool) -> tuple[list[Example], str]:
+    "The examples in `file`, and their checksum."
+    if worked:
+        solved = worked_examples(file)
+        return [*solved], worked_checksum(solved)
+    examples = file.examples()
+    return examples, checksum_of(examples)
+
+
 class DataSpec(BaseModel, frozen=True, extra="forbid"):
     "One split of one source, or a fixed sample of it."
 
@@ -32,6 +42,7 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     difficulty: float | None = None  # for MsAT items, of which just `rows` are then generated
     # A user's own file.
     file: UserFile | None = None
+    worked: bool = False  # whether its examples come with their solutions
     # An operation on DROP's numbers, and the selector that chooses them.
     operation: str | None = None
     selector: str = "rules"
@@ -40,10 +51,15 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     redrawn: View | None = None  # make `rows` arithmetic questions with new numbers, in this view
 
     @classmethod
-    def of(cls, file: UserFile, split: str, rows: int | None = None) -> "DataSpec":
+    def of(
+        cls, file: UserFile, split: str, rows: int | None = None, worked: bool = False
+    ) -> "DataSpec":
         "The examples in a user's `file`, known by their content alone."
-        checksum = checksum_of(file.examples())
-        return cls(source=f"file:{file.name}", split=split, checksum=checksum, rows=rows, file=file)
+        checksum = _read(file, worked)[1]
+        source = f"file:{file.name}"
+        return cls(
+            source=source, split=split, checksum=checksum, rows=rows, file=file, worked=worked
+        )
 
     @property
     def _source(self) -> Source:
@@ -55,6 +71,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
         title = Path(self.file.path).name if self.file else self._source.title
         if self.split == "test" and not self.file:
             title = self._source.test_title or title
+        if self.worked:
+            title += ", with its solutions"
         if self.shortest and self.rows:
             title += ", the shortest rows"
         if self.redrawn:
@@ -92,8 +110,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
 
     def _before_sampling(self, folder: Path) -> list[Example]:
         if self.file:
-            examples = self.file.examples()
-            if checksum_of(examples) != self.checksum:
+            examples, checksum = _read(self.file, self.worked)
+            if checksum != self.checksum:
                 raise NumevalError(f"{self.file.path}: it changed during the run")
             return examples
         source = self._source

@@ -125,12 +125,16 @@ class Encoder:
         starts = [n for n in range(len(tail)) if final_text(tail[n:]) is None]
         return tail[starts[-1] :] if final_text(tail) is None else ""
 
+    @property
+    def closing(self) -> str:
+        "What ends that thinking before it has begun."
+        opening = self.opening
+        return opening and f"\n{opening[0]}/{opening[1:].strip()}\n\n"
+
     def chat(self, system: str, user: str, think: bool = False, shots: Shots = ()) -> str:
         "One exchange in the model's own template, up to its answer, or if `think` its thinking."
         prompt = self._templated(system, user, shots=shots)
-        if think or not self.opening:
-            return prompt
-        return f"{prompt}\n{self.opening[0]}/{self.opening[1:].strip()}\n\n"
+        return prompt if think else prompt + self.closing
 
     @cached_property
     def turn_ends(self) -> set[int]:

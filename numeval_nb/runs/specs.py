@@ -36,6 +36,7 @@ _VERSIONS = {
     "inference": 1,
     "untrained": 1,  # the first weights of a model with no pre-training
     "chat": 1,  # how a prompt is put into a model's chat template
+    "worked": 1,  # the prompts of a report, and how a solution is written after them
     "perturbation": 1,
     "redrawing": 1,
 }
@@ -78,7 +79,7 @@ def _of_data(*data: DataSpec) -> list[str]:
 def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:
     if isinstance(config, ExpertConfig):
         rationales = ["rationales"] if config.rationale else []
-        chat = ["chat"] if config.prompt == "chat" else []
+        chat = {"bare": [], "chat": ["chat"], "worked": ["chat", "worked"]}[config.prompt]
         return "forms", "prompts", *of_prompts, *rationales, *chat
     if isinstance(config, ReaderConfig):
         return "forms", "readers"

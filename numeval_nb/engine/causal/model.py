@@ -119,8 +119,10 @@ class LocalModel:
 
     def pieces(self, batch: Sequence[Continuation]) -> list[Sequence[Continuation]]:
         "`batch` in parts to train on in turn. A CPU reports no shortage, so we cap their size."
-        size = len(Tree([item.context for item in batch]).tokens)
-        if self.runtime.device != "cpu" or size <= _PIECE or len(batch) == 1:
+        contexts = [item.context for item in batch]
+        # Each piece reads the shared prefix again, so a long one calls for larger pieces.
+        most = max(_PIECE, 6 * min(256, shared_length(min(contexts), max(contexts))))
+        if self.runtime.device != "cpu" or len(Tree(contexts).tokens) <= most or len(batch) == 1:
             return [batch]
         ordered = sorted(batch, key=lambda item: item.context)
         half = len(batch) // 2

@@ -11,13 +11,21 @@ from pathlib import Path
 
 from ...core import Example, Inputs, Prediction
 from ...data.tasks import tasks_that_are
+from ...data.tuning.solutions import WorkedExample
 from ...engine.causal.model import LocalModel
 from ...engine.specs import ModelSpec, Recipe, Runtime
 from ...engine.tokens import Encoder, Prompt
 from ...engine.training.loop import Trainable
 from ...engine.tree import Continuation
-from .answers import after_thinking, generated
-from .prompts import MIXED, ExpertConfig, in_form, prompt_text, reframed
+from .answers import CONCLUSION, after_thinking, generated
+from numeval_nb.models.mamet.prompts import (
+    MIXED,
+    ExpertConfig,
+    in_form,
+    prompt_text,
+    reframed,
+    worked_prompt,
+)
 from .rationales import rationales
 from ...numerals.forms import encode
 
@@ -32,6 +40,17 @@ def _answer_texts(config: ExpertConfig, examples: Sequence[Example], encoder: En
     shown = [replace(example, inputs=reframed(config, example.inputs)) for example in examples]
     reasons = [encoder.literal(in_form(config, text)) for text in rationales(task, shown)]
     return [f" {reason} Answer:{answer}" for reason, answer in zip(reasons, answers, strict=True)]
+
+# %% ../../../nbs/models/mamet/experts.ipynb #655f4ce8
+def _worked_exchange(config: ExpertConfig, example: Example, encoder: Encoder) -> tuple[str, str]:
+    "The prompt for `example`, and the reply to learn."
+    solution = example.solution if isinstance(example, WorkedExample) else ""
+    prompt = worked_prompt(config, example.inputs, encoder, working=bool(solution))
+    reply = f"{solution} {CONCLUSION}{example.gold}." if solution else example.gold
+    reply = encoder.literal(in_form(config, reply))
+    if not encoder.chats:  # such a model's reply is read to the end of its first line
+        reply = " ".join(reply.split())
+    return prompt, f" {reply}" if prompt.endswith("Answer:") else encoder.closing + reply
 
 # %% ../../../nbs/models/mamet/experts.ipynb #3808d052
 def _ranked(lm: LocalModel, prompts: Sequence[Prompt], labels: Sequence[str]) -> list[Prediction]:
@@ -66,15 +85,22 @@ class Expert:
         prompts = [self._prompt(id, fields) for id, fields in inputs.items()]
         if self.config.answer == "likelihood" and self.task.labels and not self.config.rationale:
             return _ranked(self.lm, prompts, self.task.labels)
-        if not self.adapter and self.config.prompt != "bare" and self.lm.thinks():
+        thinks = not self.adapter and self.config.prompt == "chat" and self.lm.thinks()
+        if thinks or self.config.prompt == "worked":
             return after_thinking(self.lm, self.config, inputs)
         return generated(self.lm, self.config, inputs, prompts)
 
     def items(self, examples: Sequence[Example]) -> list[Continuation]:
         "Each example's prompt, then its label and the end token, so that the model learns to stop."
-        prompts = [self._prompt(example.id, example.inputs) for example in examples]
-        answers = [[text] for text in _answer_texts(self.config, examples, self.lm.encoder)]
-        return [item for (item,) in self.lm.encoder.continuations(prompts, answers, end=True)]
+        encoder = self.lm.encoder
+        if self.config.prompt == "worked":
+            exchanges = [_worked_exchange(self.config, example, encoder) for example in examples]
+        else:
+            texts = [prompt_text(self.config, example.inputs, encoder) for example in examples]
+            exchanges = list(zip(texts, _answer_texts(self.config, examples, encoder), strict=True))
+        prompts = [Prompt(e.id, text) for e, (text, _) in zip(examples, exchanges, strict=True)]
+        answers = [[answer] for _, answer in exchanges]
+        return [item for (item,) in encoder.continuations(prompts, answers, end=True)]
 
 # %% ../../../nbs/models/mamet/experts.ipynb #86b5bcfc
 class Qlora:

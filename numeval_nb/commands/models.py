@@ -67,6 +67,12 @@ def _train(
     scale_free: Annotated[
         bool, Option("--scale-free", help="For qnli and mwp: pointers in place of digits.")
     ] = False,
+    answers_only: Annotated[
+        bool, Option("--answers-only", help="Do not learn a file's worked solutions.")
+    ] = False,
+    nf4: Annotated[
+        bool, Option("--nf4", help="Round the weights under an adapter that learns solutions.")
+    ] = False,
     epochs: Annotated[int | None, Option(min=1, help="In place of the profile's.")] = None,
     rows: Rows = None,
     seed: Annotated[int, Option(min=0)] = 0,
@@ -85,6 +91,7 @@ def _train(
     as_json: Json = False,
 ) -> None:
     "Train experts and their router, and write a system folder."
+    from numeval_nb.data.tuning.solutions import with_solutions
     from numeval_nb.data.user_files import UserFile
     from numeval_nb.studies.profiles import load_profile
     from numeval_nb.studies.user_runs import UserExperts, narrowed, train_system
@@ -103,12 +110,15 @@ def _train(
     for names in columns:
         if tuple(names) not in [file.inputs for file in files]:
             raise NumevalError(f"--inputs {','.join(names)}: no file is read by these columns")
-    file_experts = UserExperts(files, form, epochs, rows, alone=not built_in) if files else None
+    worked = {} if answers_only else {f.name: f for f in map(with_solutions, files) if f}
+    files = [worked.get(file.name, file) for file in files]
+    experts = UserExperts(files, form, epochs, rows, not built_in, worked, nf4) if files else None
     runner = runner_of(runs, data, runtime_of(device, precision, plain), save_every)
     with leading(runner):
         for file in files:
-            say(file.answering())
-        trained_on = train_system(chosen, runner, out, seed, file_experts)
+            learns = f"{file.name} learns the worked solutions, and then states its answer."
+            say(learns if file.name in worked else file.answering())
+        trained_on = train_system(chosen, runner, out, seed, experts)
     lines = [f"{task}: {'; '.join(titles) or 'zero-shot'}" for task, titles in trained_on.items()]
     show(as_json, {"system": out, "trained_on": trained_on}, "\n".join([*lines, f"Saved in {out}"]))
 

@@ -20,6 +20,7 @@ from ..engine.specs import ModelSpec
 from ..files.reading import read_json
 from ..files.text import read_text
 from .fingerprints import check_unchanged, fingerprint
+from .mamet.prompts import ExpertConfig
 from .methods import Config
 
 # %% ../../nbs/models/system_folder.ipynb #f8dd8e53
@@ -70,6 +71,13 @@ def check_free(folder: Path) -> None:
         raise NumevalError(f"{folder}: already exists; name a new folder or move this one away")
 
 
+def _lone_adapter(members: Sequence[Member]) -> Path | None:
+    "The weights of a lone expert on worked solutions, which make its folder a peft adapter too."
+    first, *others = members
+    is_worked = isinstance(first.config, ExpertConfig) and first.config.prompt == "worked"
+    return first.weights if is_worked and not others else None
+
+
 def save_system(
     folder: Path,
     model: ModelSpec,
@@ -98,6 +106,8 @@ def save_system(
             if member.scope:
                 scope = draft / _SCOPE.format(member.config.task)
                 scope.write_text(member.scope.model_dump_json(), encoding="utf-8")
+        if weights := _lone_adapter(members):
+            shutil.copytree(weights, draft, dirs_exist_ok=True)
         bases = [model, *(member.model for member in members if member.model)]
         local = {base.revision: Path(base.name) for base in bases if Path(base.name).is_dir()}
         if local:

@@ -4,7 +4,7 @@
 __all__ = ['expert_for', 'narrowed', 'UserExperts', 'train_system', 'evaluate_model', 'evaluate_system', 'evaluate_file']
 
 # %% ../../nbs/studies/user_runs.ipynb #47c5e927
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -77,9 +77,19 @@ class UserExperts:
     epochs: int | None = None
     rows: int | None = None
     alone: bool = False  # whether the system has none of the profile's experts
+    worked: Collection[str] = ()  # the names of the files whose solutions are learnt
+    nf4: bool = False  # whether to round the weights under a lone expert on solutions
+
+    def _model(self, profile: Profile) -> ModelSpec:
+        "An adapter that a report can take is trained on the weights that a report loads."
+        if self.alone and len(self.files) == len(self.worked) == 1:
+            quantization = "nf4" if self.nf4 else "none"
+            return profile.model.model_copy(update={"quantization": quantization}).pinned()
+        return profile.model.pinned()
 
     def _expert(self, file: UserFile, planner: Planner, runner: Runner) -> ExpertRef:
-        data = DataSpec.of(file, "train", self.rows)
+        worked = file.name in self.worked
+        data = DataSpec.of(file, "train", self.rows, worked)
         profile = planner.profile
         examples = runner.examples(data)
         if file.name == MWP.name:
@@ -93,12 +103,13 @@ class UserExperts:
             recipe = training.recipe.model_copy(update={"steps": None, "epochs": 1})
             changes = {"data": (data,), "recipe": _for_rows(recipe, len(examples), self.epochs)}
             return ExpertRef.after(training.model_copy(update=changes))
-        config = _config_for(file, {"form": self.form or "original", "prompt": "bare"})
+        prompt = "worked" if worked else "bare"
+        config = _config_for(file, {"form": self.form or "original", "prompt": prompt})
         if config.form == "mask" and not file.task.labels:
             raise NumevalError(f"{file.path}: its answers are numbers, which the mask form hides")
         recipe = Recipe.model_validate(profile.recipe | {"seed": planner.seed})
         recipe = _for_rows(recipe, len(examples), self.epochs)
-        model = profile.model.pinned()
+        model = self._model(profile)
         return ExpertRef.after(
             TrainingSpec(model=model, config=config, recipe=recipe, data=(data,))
         )

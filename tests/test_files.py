@@ -223,28 +223,10 @@ def test_a_row_of_totals_is_not_an_item(last, numeval, tmp_path):
     assert "a.csv, line 4" in scored(numeval, path) and "sum up" in scored(numeval, path)
 
 
-@pytest.mark.parametrize("last", [",20,21", ",,21", ",10,10.5", ',"$20.00",$21'])
-def test_nor_is_one_without_a_label(last, numeval, tmp_path):
-    (path := tmp_path / "a.csv").write_text(f"id,prediction,gold\na,7,7\nb,13,14\n{last}\n")
-    assert "a.csv, line 4: it seems to sum up" in scored(numeval, path)
-
-
-@pytest.mark.parametrize("last", ["Summe,15,15", "合計,,15", ",15,15"])
-def test_nor_is_one_that_sums_a_longer_file(last, numeval, tmp_path):
-    rows = "".join(f",{n},{n}\n" for n in range(1, 6))
-    (path := tmp_path / "a.csv").write_text(f"note,prediction,gold\n{rows}{last}\n", "utf-8")
-    assert "a.csv, line 7: it seems to sum up" in scored(numeval, path)
-
-
 @pytest.mark.parametrize("last", ["c,3,3", "c,,3", ",4,4"])
 def test_a_last_answer_may_be_a_sum_by_chance_or_lack_an_id(last, numeval, tmp_path):
     (path := tmp_path / "a.csv").write_text(f"id,prediction,gold\na,1,1\nb,2,2\n{last}\n")
     assert scored(numeval, path)[0] == 3
-
-
-def test_a_constant_column_is_no_mean(numeval, tmp_path):
-    (path := tmp_path / "a.csv").write_text("prediction,gold,seed,time\n1,1,7,2\n2,2,7,3\n5,5,7,\n")
-    assert scored(numeval, path) == (3, 100)
 
 
 def test_a_reply_or_a_label_may_look_like_a_total(numeval, tmp_path):

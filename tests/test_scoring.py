@@ -9,7 +9,7 @@ from numeval_nb.data.question_sets import read_questions
 from numeval_nb.data.tasks import TASKS
 from numeval_nb.files.reading import read_rows
 from numeval_nb.scoring.baselines import TfIdf
-from numeval_nb.scoring.metrics import Outcome, estimate
+from numeval_nb.scoring.metrics import Labelled, estimate
 
 LINES = (Path(__file__).parent / "cases" / "scoring.jsonl").read_text("utf-8").split("\n")
 CASES = [case for case in map(json.loads, filter(None, LINES)) if case["kind"] != "drop"]
@@ -66,7 +66,7 @@ def test_accuracy_of_flan_t5(benchmarks, task, name, counts):
         pytest.skip("the data folder has no predictions/flan-t5")
     for path, count in zip(paths, counts, strict=True):
         answers = [TASKS[task].labels[int(row.text("preds"))] for row in read_rows(path, ["preds"])]
-        outcomes = [Outcome(e.group, e.gold, a) for e, a in zip(examples, answers, strict=True)]
+        outcomes = [Labelled(e.group, e.gold, a) for e, a in zip(examples, answers, strict=True)]
         accuracy = estimate([outcomes])
         assert accuracy.value == pytest.approx(100 * count / len(examples))
         assert accuracy.low < accuracy.value < accuracy.high

@@ -156,7 +156,7 @@ _STEPS_SHOWN = 20
 
 
 def _explain(file: Path, reading: Reading, tolerance: str | None, as_json: bool) -> None:
-    from numeval_nb.diagnosis.errors.explaining import KIND_NAMES, explanation_of
+    from numeval_nb.solutions.explaining import KIND_NAMES, explanation_of
 
     explanation = explanation_of(file, str(file), reading, tolerance)
     steps: list[dict[str, object]] = [

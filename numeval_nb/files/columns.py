@@ -27,6 +27,7 @@ _USUAL = {
     "choices": "options",
     "alternatives": "",
     "equation": "formula",
+    "solution": "workedsolution",
     "id": "docid questionid queryid exampleid itemid problemid qid",
     "finish_reason": "finishreasons stopreason donereason",
 }

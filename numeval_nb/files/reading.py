@@ -104,7 +104,7 @@ def iter_rows(
 ) -> Iterator[Row]:
     "The rows of `path`, each of which must have the columns that `Wanted` describes."
     wanted = Wanted(columns, any_of, reading or Reading(), or_else)
-    return without_totals(_checked(_rows(path, wanted), path, wanted), columns)
+    return without_totals(_checked(_rows(path, wanted), path, wanted))
 
 
 def read_rows(path: Path, columns: Sequence[str], reading: Reading | None = None) -> list[Row]:
@@ -162,8 +162,7 @@ def _held_rows(table: Any, name: str, reading: Reading) -> Iterator[Row]:
 
 def rows_in_memory(table: object, name: str, wanted: Wanted) -> Iterator[Row]:
     "The rows of `table`, checked as a file's are. Errors call it `name`."
-    rows = _checked(_held_rows(table, name, wanted.reading), name, wanted)
-    return without_totals(rows, wanted.parts)
+    return without_totals(_checked(_held_rows(table, name, wanted.reading), name, wanted))
 
 # %% ../../nbs/files/reading.ipynb #71dbe4e9
 def read_json(path: Path, format: int) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from ..core import NumevalError
 from .columns import Reading
+from ..numerals.lexicon import MONTH
 from ..numerals.patterns import EXPONENT, grouped_number
 
 # %% ../../nbs/files/rows.ipynb #ae7a8bf3
@@ -43,8 +44,7 @@ _ROUNDED = {
 }
 _FAILED = re.compile(r"NaN|nan|#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _BOOKKEEPING = re.compile(r"\([$£€¥]?\d[\d.,]*\)|[$£€¥]?\d[\d.,]* ?[-−]")
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
+_DATE = re.compile(rf"\d\d?-{MONTH}|{MONTH}-\d\d")
 
 # %% ../../nbs/files/rows.ipynb #088f0935
 @dataclass(frozen=True)

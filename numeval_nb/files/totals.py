@@ -4,11 +4,8 @@
 __all__ = ['without_totals']
 
 # %% ../../nbs/files/totals.ipynb #3c6d38ab
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 from .rows import Row
 
@@ -18,108 +15,21 @@ _SUMMARY = re.compile(r"(?i)(?:all|sum|average|avg|mean|median|count|overall|acc
 _FIGURE = re.compile(r"[-+−$£€¥(]*\d[\d.,/\s]*[%$£€¥)]?|=[A-Z]+\(.*\)")
 
 
-def _filled(row: Row) -> dict[str, str]:
-    "The cells of `row` that hold something, as text. A list or an object stands as `…`."
-    texts = {
-        key: "…" if isinstance(cell, list | dict) else str(cell).strip()
-        for key, cell in row.cells.items()
-        if cell is not None and cell == cell
-    }
-    return {key: text for key, text in texts.items() if text}
-
-
-def _refuse_labelled(row: Row, cells: dict[str, str], label: re.Pattern[str]) -> None:
+def _refuse_labelled(row: Row, label: re.Pattern[str]) -> None:
     "Stop at a row that has such a `label`, and then nothing but figures."
-    first, *rest = cells.values() or [""]
-    if label.fullmatch(first) and rest and all(map(_FIGURE.fullmatch, rest)):
-        raise row.error(f"{first!r} seems to sum up other rows; delete this row, or reword it")
-
-# %% ../../nbs/files/totals.ipynb #fe6b2c78
-_FEWEST_TERMS = 5
-_NUMBER = re.compile(r"[$£€¥]?(-?\d[\d,]{0,40}\.?\d{0,40}) ?[%$£€¥]?")
-_SWAP_MARKS = str.maketrans(",.", ".,")
+    cells = (cell for cell in row.cells.values() if cell is not None and cell == cell)
+    texts = filter(None, (str(cell).strip() for cell in cells))
+    if label.fullmatch(first := next(texts, "")):
+        rest = list(texts)
+        if rest and all(map(_FIGURE.fullmatch, rest)):
+            raise row.error(f"{first!r} seems to sum up other rows; delete this row, or reword it")
 
 
-def _digits(row: Row, text: str) -> str | None:
-    "The number that `text` is, as `float` reads it."
-    if row.layout.separator == ";" and row.reading.decimal is None:
-        text = text.replace(",", ".")
-    elif row.reading.decimal == "comma" and row.layout.format == "csv":
-        text = text.translate(_SWAP_MARKS)
-    match = _NUMBER.fullmatch(text)
-    return match[1].replace(",", "") if match else None
-
-
-@dataclass
-class _Column:
-    "What the rows so far have in one column."
-
-    filled: int = 0
-    numbers: int = 0
-    terms: int = 0  # numbers other than zero
-    total: float = 0
-    largest: float = -math.inf
-
-    def add(self, digits: str | None) -> None:
-        self.filled += 1
-        if digits:
-            value = float(digits)
-            self.numbers += 1
-            self.terms += value != 0
-            self.total += value
-            self.largest = max(self.largest, value)
-
-    def has_sum(self, digits: str | None, fewest_terms: int) -> bool:
-        return self.terms >= fewest_terms and _shows(digits, self.total)
-
-    def has_mean(self, digits: str | None) -> bool:
-        if not self.numbers or _shows(digits, self.largest):  # it may be the same in every row
-            return False
-        return _shows(digits, self.total / self.numbers)
-
-
-def _shows(digits: str | None, value: float) -> bool:
-    "Whether `digits` is `value`, rounded if it has decimals."
-    if digits is None:
-        return False
-    places = len(digits.partition(".")[2])
-    return math.isclose(float(digits), value, abs_tol=0.51 / 10**places if places else 0)
-
-# %% ../../nbs/files/totals.ipynb #5fa4aa82
-def _sums_up(row: Row, columns: dict[str, _Column], count: int, parts: Sequence[str]) -> bool:
-    "Whether `row` sums up the `count` rows above it. A blank in one of `parts` tells nothing."
-    cells = _filled(row)
-    figures = {key: _digits(row, text) for key, text in cells.items() if _FIGURE.fullmatch(text)}
-    words = [text for key, text in cells.items() if key not in figures]
-    if not figures or len(words) > 1 or not all(word.rstrip(":").isalpha() for word in words):
-        return False
-    if all(columns[key].has_sum(digits, _FEWEST_TERMS) for key, digits in figures.items()):
-        return True
-    always_filled = {key for key, column in columns.items() if column.filled == count}
-    if words or not always_filled - cells.keys() - set(map(row.find, parts)):
-        return False
-    return any(
-        columns[key].has_sum(digits, 2) or columns[key].has_mean(digits)
-        for key, digits in figures.items()
-    )
-
-
-def without_totals(rows: Iterable[Row], parts: Sequence[str]) -> Iterator[Row]:
-    "`rows`, up to an error at any that sums up the others. `parts` are the columns that are read."
-    columns = defaultdict[str, _Column](_Column)
-    last = None
-    cells = dict[str, str]()
-    above = 0
+def without_totals(rows: Iterable[Row]) -> Iterator[Row]:
+    "`rows`, up to an error at any that is labelled as summing up the others."
+    row = None
     for row in rows:
-        if last is not None:
-            above += 1
-            for key, text in cells.items():
-                columns[key].add(_digits(last, text))
-        last = row
-        cells = _filled(row)
-        _refuse_labelled(row, cells, _TOTAL)
+        _refuse_labelled(row, _TOTAL)
         yield row
-    if last is not None:
-        _refuse_labelled(last, cells, _SUMMARY)  # higher up, such a word is likelier to be a label
-        if above > 1 and _sums_up(last, columns, above, parts):
-            raise last.error("it seems to sum up the rows above; delete it, or move it higher up")
+    if row is not None:
+        _refuse_labelled(row, _SUMMARY)  # higher up, such a word is likelier to be a label

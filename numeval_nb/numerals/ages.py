@@ -6,7 +6,8 @@ __all__ = ['is_age']
 # %% ../../nbs/numerals/ages.ipynb #0e5d421b
 import re
 
-from .context import UNIT, Context
+from .context import Context
+from .lexicon import UNIT
 
 # %% ../../nbs/numerals/ages.ipynb #2e3f505a
 _OLDEST = 120

@@ -8,8 +8,9 @@ import re
 from typing import Protocol
 
 from .ages import is_age
-from .context import MONTH, PLURAL, UNIT, UNIT_SYMBOL, Context, context_of
+from .context import Context, context_of
 from .find import Numeral, find_numerals
+from .lexicon import MONTH, PLURAL, UNIT, UNIT_SYMBOL
 from .years import is_year
 
 # %% ../../nbs/numerals/select.ipynb #74b35732

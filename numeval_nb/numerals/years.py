@@ -6,7 +6,8 @@ __all__ = ['YEAR', 'is_year']
 # %% ../../nbs/numerals/years.ipynb #2a2ee083
 import re
 
-from .context import MONTH, PLURAL, UNIT, Context
+from .context import Context
+from .lexicon import MONTH, PLURAL, UNIT
 
 # %% ../../nbs/numerals/years.ipynb #b4f578b2
 YEAR = r"(?:1\d{3}|20\d\d)"

@@ -11,6 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ...core import NumevalError
+from ...numerals.lexicon import MONTH
 from ...numerals.patterns import PLAIN_NUMBER
 from .choice_answers import choice_in
 from .locales import with_english_marks
@@ -37,10 +38,7 @@ def extract_number(text: str, question: str | None = None) -> Decimal | None:
 # %% ../../../nbs/scoring/replies/extract.ipynb #c6e399f5
 _PLAIN_GOLD = re.compile(f"(?!.{{200}})-?{PLAIN_NUMBER}")
 _BEFORE_GOLD = re.compile(r"[\s$]*(?:[£€¥₹]|Rs\.?|USD|EUR|GBP)? ?")
-_NO_UNIT = re.compile(
-    r"s\Z(?<=\d{3}0s)| (?:or\b|(?:January|February|March|April|May|June|July|August)\b"
-    r"|(?:Septem|Octo|Novem|Decem)ber)"
-)
+_NO_UNIT = re.compile(rf"s\Z(?<=\d{{3}}0s)| (?:or|{MONTH})(?![a-z])")
 _AFTER_GOLD = re.compile(
     r"(?:[\s%°$£€¥₹]|[^\W\d]|(?<=[^\W\d])(?:/(?=[^\W\d])|\^[23]))*+[.．。]?\s*"
 )

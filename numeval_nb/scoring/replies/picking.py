@@ -10,18 +10,14 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 from ...numerals.find import find_numerals
+from ...numerals.lexicon import FILLER, MEASURE, SCALES
 from ...numerals.words import words_to_digits
 from .locales import with_english_marks
 from .markup import BOLD, plain
-from numeval_nb.scoring.replies.quantities import (
-    SCALES,
-    Quantity,
-    find_quantities,
-    letter_unit,
-    singular,
-)
+from .quantities import Quantity, find_quantities, letter_unit, singular
 from .scale_words import power_asked, without_scale_words
 from .statements import sentences
 
@@ -31,10 +27,7 @@ _LESS = "smaller|less|lesser|lower|fewer|smallest|least|lowest|minimum"
 _SELECTS = re.compile(
     rf"(?i)\b(?:which\b[^.?]{{0,60}}?|(?:what is|find|give|pick) the )\b(?:({_MORE})|{_LESS})\b"
 )
-_HOW_MANY = re.compile(
-    r"(?i)\bhow many (?:(?:more|fewer|less|total|extra|additional) )?([a-z]+)"
-    r"|\bin (seconds|minutes|hours|days|weeks|years|cents|dollars|inches|feet|meters|miles)\W*\Z"
-)
+_HOW_MANY = re.compile(rf"(?i)\bhow many (?:total )?{FILLER}([a-z]+)|\bin ({MEASURE}s?)\W*\Z")
 _DIFFERENCE = re.compile(r"(?i)\bhow (?:many|much) (?:\w+ )?(?:more|less|[a-z]+er)\b|\bdifference")
 _NAME = re.compile(r"\b[A-Z][a-z]+\b")
 _NO_NAMES = frozenset("he she it they the there then each if in on after so we how what".split())
@@ -230,14 +223,33 @@ def _leads(sentence: str, quantity: Quantity, kind: str | None) -> bool:
     return kind == "direct" or bool(_ENDS_CLAUSE.match(sentence, quantity.end))
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #b495aa3d
+class _Signs(NamedTuple):
+    "The signs that a number is the answer, the strongest first."
+
+    is_no_operand: bool  # it is not on the left of an equation
+    opens_statement: bool
+    is_bold: bool
+    is_no_aside: bool
+    suits_question: bool  # it is one of the numbers to choose from, or else no echo
+    is_excess_asked_for: bool  # "4 more than", where the question is how many more
+    has_unit_asked_for: bool
+    is_no_one_elses: bool
+    is_first_spelling: bool  # in "120 minutes, or 2 hours"
+    was_worked_out: bool
+    is_new: bool
+    is_no_ordinal: bool
+    is_predicate: bool
+    place: int  # the first in a statement, and the last in any other sentence
+
+
 def _ranking(
     sentence: str,
     quantities: Sequence[Quantity],
     asked: Asked,
     kind: str | None,
     worked_out: Decimal | None,
-) -> Callable[[Quantity], tuple[int, ...]]:
-    "A key for sorting `quantities`: the signs that one is the answer, the strongest first."
+) -> Callable[[Quantity], _Signs]:
+    "A key for sorting `quantities`, by which the likeliest answer is the greatest."
     asides = list(_ASIDE.finditer(sentence))
     if asked.question and not asked.difference:
         asides += _BY_HOW_MUCH.finditer(sentence)
@@ -248,23 +260,23 @@ def _ranking(
         if _OR.fullmatch(sentence, first.end, second.start) and first.value is not None
     ]
     results = [q for q in quantities if _RESULT.search(sentence, max(0, q.start - 40), q.start)]
-    return lambda quantity: (
-        not _LEFT_SIDE.match(sentence, quantity.end),
-        _leads(sentence, quantity, kind),
-        _within(bold, quantity),
-        not _within(asides, quantity),
-        asked.gives(quantity)
+    return lambda quantity: _Signs(
+        is_no_operand=not _LEFT_SIDE.match(sentence, quantity.end),
+        opens_statement=_leads(sentence, quantity, kind),
+        is_bold=_within(bold, quantity),
+        is_no_aside=not _within(asides, quantity),
+        suits_question=asked.gives(quantity)
         if asked.direction
         else quantity in results or not asked.is_echoed_by(quantity),
-        asked.difference and bool(EXCESS.match(sentence, quantity.end)),
-        quantity.unit == asked.unit,
-        not _is_anothers(sentence, quantity, asked),
-        quantity not in restated,
-        quantity.value == worked_out,
-        quantity in results or not asked.gives(quantity),
-        quantity.unit not in ("st", "nd", "rd", "th"),
-        bool(kind) and _follows(_PREDICATE, sentence, quantity),
-        -quantity.start if kind else quantity.start,
+        is_excess_asked_for=asked.difference and bool(EXCESS.match(sentence, quantity.end)),
+        has_unit_asked_for=quantity.unit == asked.unit,
+        is_no_one_elses=not _is_anothers(sentence, quantity, asked),
+        is_first_spelling=quantity not in restated,
+        was_worked_out=quantity.value == worked_out,
+        is_new=quantity in results or not asked.gives(quantity),
+        is_no_ordinal=quantity.unit not in ("st", "nd", "rd", "th"),
+        is_predicate=bool(kind) and _follows(_PREDICATE, sentence, quantity),
+        place=-quantity.start if kind else quantity.start,
     )
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #ab6379bd

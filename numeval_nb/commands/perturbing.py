@@ -30,7 +30,6 @@ from ..files.columns import Reading
 from ..files.writing import drafted
 
 if TYPE_CHECKING:
-    from numeval_nb.data.fresh.files import Outcome
     from numeval_nb.data.perturbation.tally import Tally
 
 # %% ../../nbs/commands/perturbing.ipynb #c5c636a4
@@ -62,13 +61,13 @@ def _operation(factor: str | None, add: str | None) -> str | None:
     return None if add is None else f"ADD({add})"
 
 
-def _show_outcome(outcome: "Outcome", out: Path, as_json: bool) -> None:
-    total = outcome.kept + len(outcome.reasons)
-    lines = [f"{out}: {outcome.written:,} rows, from {outcome.kept:,} of {total:,} problems"]
-    if outcome.dropped:
-        rows = [{"dropped because": why, "rows": n} for why, n in outcome.dropped.items()]
-        lines += ["", grid(rows)]
-    values = {"kept": outcome.kept, "written": outcome.written, "dropped": outcome.dropped}
+def _show_variants(tally: "Tally", out: Path, as_json: bool) -> None:
+    total = tally.kept + tally.dropped.total()
+    dropped = dict(tally.dropped.most_common())
+    lines = [f"{out}: {tally.written:,} rows, from {tally.kept:,} of {total:,} problems"]
+    if dropped:
+        lines += ["", grid([{"dropped because": why, "rows": n} for why, n in dropped.items()])]
+    values = {"kept": tally.kept, "written": tally.written, "dropped": dropped}
     show(as_json, values, "\n".join(lines))
 
 
@@ -119,7 +118,8 @@ def _perturb(
 ) -> None:
     "Change the quantities in a data set, and recompute its answers."
     from numeval_nb.data.downloads import located
-    from numeval_nb.data.fresh.files import Outcome, Recipe
+    from numeval_nb.data.perturbation.driver import Outputs
+    from numeval_nb.data.perturbation.fresh import Recipe
     from numeval_nb.data.perturbing import Perturbation
     from numeval_nb.numerals.entities import load_selector
 
@@ -134,11 +134,9 @@ def _perturb(
         load_selector(selector, ner_model),
         Reading.of(column, decimal, sheet),
     )
-    counts = perturbation.write(located(file, data), out, originals, dropped)
-    if isinstance(counts, Outcome):
-        _show_outcome(counts, out, as_json)
-    else:
-        _show_tally(counts, out, as_json)
+    tally = perturbation.write(located(file, data), Outputs(out, originals, dropped))
+    show_counts = _show_tally if perturbation.op else _show_variants
+    show_counts(tally, out, as_json)
 
 # %% ../../nbs/commands/perturbing.ipynb #9f99f7ea
 @app.command("probe")

@@ -4,17 +4,17 @@
 __all__ = ['Perturbation', 'Perturbed', 'perturb_dataset']
 
 # %% ../../nbs/data/perturbing.ipynb #ab1a9750
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core import NumevalError
 from .downloads import located
-from .fresh.files import Outcome, Recipe, freshen_file
+from .formats.base import Columns
+from .perturbation.driver import Outputs
 from .perturbation.examples import Perturber
-from .perturbation.files import Columns, perturb_file
-from .perturbation.tables import Target
+from .perturbation.files import perturb_file
+from .perturbation.fresh import Recipe, freshen_file
 from .perturbation.tally import Tally
 from ..files.columns import Reading
 from ..numerals.operations import read_operation
@@ -56,28 +56,15 @@ class Perturbation:
                 "a file that is not DROP needs --inputs, and --equation or --keep-label"
             )
 
-    def write(
-        self, source: RowSource, out: Target, originals: Target, dropped: Target
-    ) -> Outcome | Tally:
-        "Send the new rows to `out`, and the kept and the dropped ones as they were to the others."
+    def write(self, source: RowSource, outputs: Outputs) -> Tally:
+        "Send the rows of `source` to `outputs`."
         inputs = [name.strip().lower() for name in self.inputs]
         equation = self.equation and self.equation.strip().lower()
-        label = self.label.strip().lower()
+        named = Columns(inputs, equation, self.label.strip().lower())
         if self.op is None:
-            return freshen_file(
-                source,
-                out,
-                self.recipe,
-                originals=originals,
-                dropped=dropped,
-                inputs=inputs,
-                equation=equation,
-                label=label,
-                reading=self.reading,
-            )
+            return freshen_file(source, self.recipe, outputs, named, self.reading)
         perturber = Perturber(read_operation(str(self.op)), self.selector)
-        columns = Columns(inputs, equation, label) if inputs else None
-        return perturb_file(source, perturber, out, originals, columns, self.reading, dropped)
+        return perturb_file(source, perturber, outputs, named, self.reading)
 
 # %% ../../nbs/data/perturbing.ipynb #b5b6b674
 @dataclass(frozen=True)
@@ -145,6 +132,5 @@ def perturb_dataset(
     rows: list[dict[str, Any]] = []
     originals: list[dict[str, Any]] = []
     dropped: list[dict[str, Any]] = []
-    counts = perturbation.write(source, rows, originals, dropped)
-    reasons = dict(Counter(counts.dropped).most_common())
-    return Perturbed(counts.kept, reasons, rows, originals, dropped)
+    tally = perturbation.write(source, Outputs(rows, originals, dropped))
+    return Perturbed(tally.kept, dict(tally.dropped.most_common()), rows, originals, dropped)

@@ -21,7 +21,8 @@ from ..files.options import option_columns, options_in, right_options
 from ..files.reading import iter_rows
 from ..files.rows import Row
 from ..numerals.operations import written
-from ..scoring.replies.extract import gold_number, number_match
+from ..scoring.judge import number_match
+from ..scoring.replies.extract import gold_number
 from ..scoring.scorers import Kind, Scorer
 
 # %% ../../nbs/data/question_sets.ipynb #e4f18f78
@@ -107,10 +108,8 @@ def _labels(rows: Sequence[Row], fields: Sequence[str]) -> tuple[str, ...]:
 def _number(row: Row) -> str | None:
     "The answer in `row` if it is a number, in its shortest exact spelling."
     answer = row.number("label")
-    try:
+    with row.named_in_errors():
         value = gold_number(answer)
-    except NumevalError as error:
-        raise row.error(str(error)) from error
     if value is None:
         return None
     return written(value, False) if number_match(written(value, False), answer) else answer

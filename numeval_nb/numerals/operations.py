@@ -11,6 +11,7 @@ from decimal import MAX_PREC, Context, Decimal
 
 from ..core import NumevalError
 from .find import Numeral, find_numerals, rewrite
+from .patterns import PLAIN_NUMBER
 
 # %% ../../nbs/numerals/operations.ipynb #3a4a508d
 EXACT = Context(prec=MAX_PREC)
@@ -36,9 +37,10 @@ class Operation:
 # %% ../../nbs/numerals/operations.ipynb #f72ffb38
 def read_operation(text: str) -> Operation:
     "The operation written like `FACTOR(100)`, `add(-2.5)` or `FACTOR(100, no commas)`."
-    number = r"[-+]?(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:E[-+]?\d\d?)?"
-    pattern = rf"(ADD|FACTOR)\(({number})(,NOCOMMAS)?\)"
-    match = re.fullmatch(pattern, "".join(text.upper().split()), re.ASCII)
+    pattern = (
+        rf"(ADD|FACTOR)\(([-+]?(?!.*[0-9]{{31}}){PLAIN_NUMBER}(?:E[-+]?[0-9][0-9]?)?)(,NOCOMMAS)?\)"
+    )
+    match = re.fullmatch(pattern, "".join(text.upper().split()))
     if not match:
         raise NumevalError(f"{text!r} is not like ADD(10) or FACTOR(2.5), with at most 30 digits")
     if match[1] == "FACTOR" and Decimal(match[2]) <= 0:

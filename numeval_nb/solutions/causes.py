@@ -11,19 +11,14 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
-from ..data.fresh.tracing import given_sources, numbers_in
 from ..numerals.programs import decimal_text
-from ..scoring.replies.extract import extract_number, mark_number
+from ..scoring.judge import judge
+from ..scoring.replies.extract import extract_number
 from ..scoring.replies.markup import plain
 from ..scoring.replies.statements import answering_text, statements, stops_short
-from numeval_nb.solutions.checking import (
-    Calculation,
-    calculations_in,
-    corrected_answer,
-    last_place,
-    numbers_of,
-    value_of,
-)
+from .checking import Calculation, calculations_in, corrected_answer, last_place
+from .steps import numbers_in
+from .tracing import given_origins, unexplained
 
 # %% ../../nbs/solutions/causes.ipynb #0a36a985
 Kind = Literal["slip", "miscopied", "plan", "no_answer", "cut_off", "cannot_tell"]
@@ -86,16 +81,13 @@ def _looks_like(written: Fraction, meant: Fraction) -> bool:
 
 def _first_miscopy(question: str, steps: Sequence[Calculation]) -> tuple[int, Fraction] | None:
     "The position of the first step with a miscopied operand, and the number that was meant."
-    known = set(given_sources(question))
-    operands = [list(map(Fraction, numbers_of(step.equation.left))) for step in steps]
-    used = {operand for row in operands for operand in row}
-    meant = {Fraction(given.value) for given in numbers_in(question)} - used
-    for position, step in enumerate(steps[:_MOST_STEPS]):
-        for operand in (operand for operand in operands[position] if operand not in known):
-            if alike := [n for n in meant - {step.stated} if _looks_like(operand, n)]:
-                return position, min(alike)
-        known.update(map(Fraction, numbers_of(step.equation.right)))
-        meant |= {abs(step.stated)} - used
+    used = {operand.value for step in steps for operand in step.equation.left.numbers}
+    stated = [Fraction(given.value) for given in numbers_in(question)]
+    for position, operand in unexplained(question, steps[:_MOST_STEPS]):
+        meant = {*stated, *(abs(step.stated) for step in steps[:position])}
+        meant -= {*used, steps[position].stated}
+        if alike := [n for n in meant if _looks_like(Fraction(operand), n)]:
+            return position, min(alike)
     return None
 
 # %% ../../nbs/solutions/causes.ipynb #788996a1
@@ -104,11 +96,11 @@ def _rounds_to(value: Fraction, answer: Decimal) -> bool:
 
 
 def _first_slip(steps: Sequence[Calculation], answer: Decimal) -> int | None:
-    last_right = {step.program: position for position, step in enumerate(steps) if step.is_right}
+    last_right = {step.arithmetic: position for position, step in enumerate(steps) if step.is_right}
     for position, step in enumerate(steps):
         if step.is_right:
             continue
-        is_redone = last_right.get(step.program, -1) > position
+        is_redone = last_right.get(step.arithmetic, -1) > position
         if not is_redone or _rounds_to(step.stated, answer):
             return position
     return None
@@ -119,20 +111,14 @@ def _reaches(steps: Sequence[Calculation], answer: Decimal, question: str) -> bo
     if any(_rounds_to(step.stated, answer) or step.stated * 100 == answer for step in steps):
         return True
     last = steps[-1].stated
-    others = {*given_sources(question), *(step.stated for step in steps)} - {0, 1}
+    others = {*given_origins(question), *(step.stated for step in steps)} - {0, 1}
     return any(answer in (last + n, abs(last - n), last * n, last / n) for n in others)
 
 
 def _hides_arithmetic(steps: Sequence[Calculation], question: str) -> bool:
     "Whether a long operand comes from nowhere, and so from a calculation that was not checked."
-    known = set(given_sources(question))
-    for step in steps:
-        for operand in numbers_of(step.equation.left):
-            is_long = len(operand.normalize().as_tuple().digits) > _FEWEST_DIGITS + 1
-            if is_long and Fraction(operand) not in known:
-                return True
-        known.update(map(Fraction, numbers_of(step.equation.right)))
-    return False
+    lengths = (len(n.normalize().as_tuple().digits) for _, n in unexplained(question, steps))
+    return any(length > _FEWEST_DIGITS + 1 for length in lengths)
 
 
 def _shown(value: Fraction) -> str:
@@ -157,17 +143,17 @@ def cause_of(reply: str, gold: str, question: str = "") -> Cause:
         return Cause("miscopied", str(steps[position].equation), decimal_text(meant))
     if slip is not None:
         corrected = corrected_answer(steps, Fraction(answer))
-        is_right = corrected is not None and mark_number(
-            decimal_text(corrected, 40), gold, question
+        is_right = (
+            corrected is not None and judge(decimal_text(corrected, 40), gold, question).right
         )
-        should_be = _shown(value_of(steps[slip].program))
+        should_be = _shown(steps[slip].value())
         return Cause("slip", str(steps[slip].equation), should_be, bool(is_right))
     if not steps:
         return Cause("cannot_tell")
     result = _shown(steps[-1].stated)
     is_result = any(_rounds_to(step.stated, answer) for step in steps)
     is_mentioned = sum(number.value == answer for number in numbers_in(working)) > 1
-    if not is_result and not is_mentioned and mark_number(result, gold, question):
+    if not is_result and not is_mentioned and judge(result, gold, question).right:
         return Cause("miscopied", f"the answer {answer:f}", result)
     if _reaches(steps, answer, question) and not _hides_arithmetic(steps, question):
         return Cause("plan")

@@ -10,8 +10,8 @@ from typing import Any
 
 from ..files.columns import Reading
 from ..scoring.files import RowSource, question_in
+from ..scoring.judge import judge
 from ..scoring.outputs.logged import LoggedRow
-from ..scoring.replies.extract import mark_number
 from ..scoring.scores import Scores, scores_of
 from .causes import Cause, Kind, cause_of
 
@@ -80,7 +80,7 @@ def explanation_of(
         question = question_in(row)
         if row.status == "cut off":
             causes[number] = Cause("cut_off")
-        elif not mark_number(reply, gold, question, tolerance):
+        elif not judge(reply, gold, question, tolerance=tolerance).right:
             causes[number] = cause_of(reply, gold, question)
 
     scores = scores_of(

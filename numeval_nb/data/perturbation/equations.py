@@ -4,88 +4,55 @@
 __all__ = ['solved_again']
 
 # %% ../../../nbs/data/perturbation/equations.ipynb #d7cdd6f3
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from typing import Any
+from collections.abc import Sequence
+from fractions import Fraction
 
-from ...core import NumevalError
-from .equation_checks import why_not_solved, why_senseless
-from .tally import Dropped
+from .validator import Validator
+from ...numerals.context import context_of
 from ...numerals.find import sole_value
-from ...numerals.operations import Change, Operation, written
-from numeval_nb.numerals.programs import (
-    Program,
-    Step,
-    by_position,
-    decimal_text,
-    evaluate,
-    read_equation,
-)
-from ...scoring.scorers import LABEL_ROUNDING, is_close
-
-# %% ../../../nbs/data/perturbation/equations.ipynb #59e75dbf
-_LITERAL = re.compile(r"\d+(?:\.\d+)?|\.\d+", re.ASCII)
-
-
-def _literals(equation: str, old: list[Decimal], new: list[Decimal]) -> dict[Decimal, Decimal]:
-    table = {}
-    for value, uses in Counter(map(Decimal, _LITERAL.findall(equation))).items():
-        became = [after for before, after in zip(old, new, strict=True) if before == value]
-        table[value] = became[0] if became else value
-        below_zero = any(b == -value and b != a for b, a in zip(old, new, strict=True))
-        if len(set(became)) > 1 or below_zero or (table[value] != value and uses > len(became)):
-            raise Dropped("a number in its equation may be a constant")
-    return table
-
-
-def _by_name(values: Sequence[Decimal]) -> dict[str, Decimal]:
-    return {f"number{n}": value for n, value in enumerate(values)}
-
-
-def _replaced(program: Program, table: Mapping[Any, Decimal]) -> Program:
-    if isinstance(program, Step):
-        sides = (_replaced(side, table) for side in (program.left, program.right))
-        return Step(program.operator, *sides)
-    return table.get(program, program)
-
-
-def _checked_program(equation: str, answer: str, numbers: Sequence[Decimal]) -> Program:
-    if (stated := sole_value(answer)) is None:
-        raise Dropped("its answer is not a number")
-    try:
-        program = read_equation(equation)
-        value = evaluate(program, by_position(numbers))
-    except NumevalError as error:
-        raise Dropped("its equation cannot be evaluated") from error
-    if not is_close(value, stated, LABEL_ROUNDING):
-        raise Dropped("its equation does not give its answer")
-    return program
+from ...numerals.operations import Change, Operation
+from ...numerals.programs import decimal_text, evaluate
+from ...numerals.words import find_number_words
+from ...solutions.problems import Problem, problem_of
+from ...solutions.quantities import defines_a_unit
+from ...solutions.rewriting import new_solution
+from ...solutions.steps import Dropped, read_formula, variable, variables_in
 
 # %% ../../../nbs/data/perturbation/equations.ipynb #6b86cb4f
+def _new_values(problem: Problem, changes: Sequence[Change]) -> dict[str, Fraction]:
+    became: dict[str, set[Fraction]] = {name: set() for name in problem.values}
+    for number in find_number_words(problem.question):
+        became[variable(number)].add(Fraction(number.value))
+    for change in changes:
+        for numeral, new in zip(change.numerals, change.values, strict=True):
+            if numeral.value < 0 <= new:
+                raise Dropped("a number in its text would change its sign")
+            became.setdefault(variable(numeral), set()).add(abs(Fraction(new)))
+    moved = {name for name, new in became.items() if new != {Fraction(name)}}
+    used = variables_in(problem.answer)
+    if moved & {"0", "1"} - used - problem.doubted:
+        raise Dropped("its equation may rest on a number that it lacks")
+    if moved & problem.doubted or any(len(became[name]) > 1 for name in used):
+        raise Dropped("a number in its equation may be a constant")
+    problem.require_real_operands(moved)
+    return {name: min(new, default=Fraction(name)) for name, new in became.items()}
+
+
 def solved_again(
     equation: str, answer: str, changes: Sequence[Change], operation: Operation
 ) -> tuple[str, str]:
     "`equation` and its `answer`, after `operation` has made `changes` to the problem's texts."
-    old = [numeral.value for change in changes for numeral in change.numerals]
-    new = [value for change in changes for value in change.values]
-    program = _checked_program(equation, answer, old)
-    if old == new:
+    if (stated := sole_value(answer)) is None:
+        raise Dropped("its answer is not a number")
+    moved = [context_of(change.old, numeral) for change in changes for numeral in change.moved]
+    if any(map(defines_a_unit, moved)):
+        raise Dropped("a conversion of units would change")
+    question = "\n".join(change.old for change in changes)
+    problem = problem_of(question, read_formula(equation, question), stated, has_distractors=True)
+    if not moved:
         return equation, answer
-    before = _replaced(program, _by_name(old))
-    if "number" in equation:
-        after = _replaced(program, _by_name(new))
-    else:
-        table = _literals(equation, old, new)
-        signed = table | {a.copy_negate(): b.copy_negate() for a, b in table.items() if a}
-        after = _replaced(program, signed)
-        equation = _LITERAL.sub(lambda m: written(table[Decimal(m[0])], False), equation)
+    values = _new_values(problem, changes)
     fractions = operation.constant != operation.constant.to_integral_value()
-    try:
-        reason = why_not_solved(program, changes) or why_senseless(before, after, fractions)
-    except NumevalError as error:
-        raise Dropped("its equation has no value after the change") from error
-    if reason:
+    if reason := Validator(problem, fractions).why_not(values):
         raise Dropped(reason)
-    return equation, decimal_text(evaluate(after, {}))
+    return new_solution(problem, values), decimal_text(evaluate(problem.answer, values))

@@ -13,13 +13,13 @@ from functools import lru_cache
 from ...core import Example, NumevalError
 from .equations import solved_again
 from .label_checks import why_label_may_change
-from .offsets import Rewritten, Stale, new_span
+from .offsets import Rewritten, new_span
 from .passages import Term, changed_span, check_pair, terms_of
-from .tally import Dropped
 from ...numerals.derivations import signed_sums
 from ...numerals.find import find_numerals, sole_value
 from ...numerals.operations import EXACT, Change, Operation, read_operation, written
 from ...numerals.select import RULES, Selector
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/examples.ipynb #4282babe
 _Derivation = tuple[tuple[int, int], ...]  # each s and i
@@ -120,11 +120,8 @@ class Perturber:
 def _label(perturber: Perturber, label: str, texts: Sequence[str]) -> str:
     if not find_numerals(label):
         return label
-    try:
-        rewritten = [Rewritten.of(perturber.change(text)) for text in texts]
-        return new_span(label, rewritten, "gold") or label
-    except Stale as stale:
-        raise Dropped(str(stale)) from stale
+    rewritten = [Rewritten.of(perturber.change(text)) for text in texts]
+    return new_span(label, rewritten, "gold") or label
 
 
 def perturb(

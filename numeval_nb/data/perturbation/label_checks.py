@@ -9,16 +9,15 @@ from collections.abc import Sequence
 from decimal import Decimal
 from itertools import permutations
 
-from ...numerals.context import UNIT, Context, context_of
+from ...numerals.context import Context, context_of
+from ...numerals.lexicon import NOT_NOUNS, SCALE_WORD, UNIT
 from ...numerals.operations import Change, Operation
 from ...numerals.select import role
 from ...numerals.words import find_number_words
 
 # %% ../../../nbs/data/perturbation/label_checks.ipynb #7adc641c
-_SCALE = r"(?:hundred|thousand|[mb]illion|trillion|dozen)"
-_SCALED = rf"(?:[ -]{_SCALE}|(?:[kKMB]|bn)\b)"
-_VAGUE = re.compile(rf"(?<!\d)(?<!\d[ -])\b(?:{_SCALE}s?|a (?:couple|pair|single))\b", re.I)
-_NOT_NOUNS = set("a an and are as at by for from in is of on or than the to was were with".split())
+_SCALED = rf"(?:[ -]{SCALE_WORD}|(?:[kKMB]|bn)\b)"
+_VAGUE = re.compile(rf"(?<!\d)(?<!\d[ -])\b(?:{SCALE_WORD}s?|a (?:couple|pair|single))\b", re.I)
 
 
 def _kept(change: Change) -> list[Context]:
@@ -44,7 +43,7 @@ def _has_words(text: str, values: set[Decimal]) -> bool:
 
 def _nouns(contexts: Sequence[Context]) -> set[str]:
     found = (re.match(r"[ -]?([a-z]+?)s?\b", context.after) for context in contexts)
-    return {noun[1] for noun in found if noun and noun[0].strip() not in _NOT_NOUNS}
+    return {noun[1] for noun in found if noun and noun[0].strip() not in NOT_NOUNS}
 
 
 def _measures(contexts: Sequence[Context]) -> set[str]:

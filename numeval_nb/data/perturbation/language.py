@@ -6,9 +6,9 @@ __all__ = ['is_english', 'require_english']
 # %% ../../../nbs/data/perturbation/language.ipynb #5b5e4bd3
 import re
 
-from .tally import Dropped
 from ...scoring.replies.languages import ENGLISH_WORDS, is_foreign
 from ...scoring.replies.locales import writes_decimal_comma
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/language.ipynb #0fc99077
 _LONG = 12  # words, among which English has a common one

@@ -13,9 +13,10 @@ from typing import Any, Self
 from ...files.rows import Number
 from ...numerals.find import find_numerals
 from ...numerals.operations import Change
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/offsets.ipynb #e5246eb4
-class Stale(Exception):
+class Stale(Dropped):
     "A cell would no longer agree with its row's text."
 
     def __init__(self, name: str, cause: str = "cannot be recomputed") -> None:

@@ -10,12 +10,12 @@ from decimal import Decimal
 from functools import lru_cache
 
 from .offsets import span_pattern
-from .tally import Dropped
 from ...numerals.context import context_of
 from ...numerals.find import find_numerals
 from ...numerals.operations import Change, Operation
 from ...numerals.select import role
 from ...numerals.words import find_number_words
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/passages.ipynb #d34f1102
 @dataclass(frozen=True)

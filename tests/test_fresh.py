@@ -134,7 +134,7 @@ def test_dropped_rows_are_listed_with_reasons(perturb, tmp_path):
     (row,) = perturb(rows, "--fresh", 3, "--dropped", why, "--originals", kept)
     assert row["source_row"] == 2 and read(kept) == [SHOPPING | {"source_row": 2}]
     reasons = {row["source_row"]: row["reason"].split()[-1] for row in read(why)}
-    assert reasons == {0: "algebra", 1: "exact", 3: "traced", 4: "read", 5: "grow", 6: "results"}
+    assert reasons == {0: "algebra", 1: "read", 3: "traced", 4: "read", 5: "grow", 6: "results"}
 
 
 def test_a_problems_numbers_depend_only_on_the_seed(perturb):

@@ -50,7 +50,7 @@ def test_sheep_are_no_year(run):
         ("A file is 5 Mb. 1 Mb has 1000 kb.", "5 * 1000", 5000, "conversion of units"),
         ("There are 7 days in a week. And in 3?", "7 * 3", 21, "conversion of units"),
         ("1 crate holds 15. And 6 crates?", "15 * 6", 90, "a number that it lacks"),
-        ("Al and 3 friends get 20 each.", "20 * 4", 80, "a number that it lacks"),
+        ("Al and 3 friends get 20 each.", "20 * 4", 80, "cannot be traced"),
         ("Al has 2 dogs and 9 cats. Bo has twice the cats.", "9 * 2", 18, "may be a constant"),
         ("Add 2 and 3.", "2 + * 3", 5, "cannot be evaluated"),
         ("Add 2 and 3.", "", 5, "cannot be evaluated"),

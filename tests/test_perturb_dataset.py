@@ -120,7 +120,7 @@ def test_an_official_passage_lists_its_dropped_questions(numeval, tmp_path):
         (PROBLEMS, {"op": "ADD(1)", "fresh": 0}, "take no --factor"),
         (PROBLEMS, {"op": "ADD(1)"}, "data: not DROP"),
         (PROBLEMS, {"fresh": 3, "variants": 2.5}, "whole numbers"),
-        ([AGES], {"fresh": 3}, "data: no row could be kept .none of its numbers can grow"),
+        ([AGES], {"fresh": 3}, "data: no row could be kept .*row 1: none of its numbers can"),
         ([PROBLEMS[0], {"question": "?"}], {"fresh": 3}, "data, row 2: no 'answer' column"),
         ({"test": PROBLEMS}, {"fresh": 3}, "one split of a data set"),
         ([], {"fresh": 3}, "data: no rows"),

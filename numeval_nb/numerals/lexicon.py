@@ -7,6 +7,7 @@ __all__ = ['UNIT_SYMBOL', 'UNIT', 'UNITS', 'TIME', 'MEASURE', 'SPEED', 'UNIT_RAT
 # %% ../../nbs/numerals/lexicon.ipynb #24aaa5d3
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from .words import ORDINALS
 
@@ -146,12 +147,13 @@ _IMPLIED = {
 
 
 _CUES = [
-    (re.compile(rf"\b(?:{cue})", re.DOTALL), set(map(Fraction, values.split())))
+    (re.compile(f" (?:{cue})".replace(r".*\b", ".* ")), set(map(Fraction, values.split())))
     for cue, values in _IMPLIED.items()
 ]
 
 
-def implied_constants(question: str) -> set[Fraction]:
+@lru_cache(64)
+def implied_constants(question: str) -> frozenset[Fraction]:
     "The numbers that the words of `question` stand for, and 1, which needs no word."
-    words = question.lower().replace("%", " percent")
-    return {Fraction(1)}.union(*(values for cue, values in _CUES if cue.search(words)))
+    words = " " + re.sub(r"\W", " ", question.lower().replace("%", " percent"))
+    return frozenset([Fraction(1)]).union(*(values for cue, values in _CUES if cue.search(words)))

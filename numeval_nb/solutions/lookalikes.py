@@ -123,13 +123,14 @@ def unwritten_results(
             is_small = value[operand] <= SMALL
             if isinstance(operand, Step) or operand == "1" or (is_small and operand not in stated):
                 continue
+            is_odd = 0 < stated[str(operand)] < uses[operand] and _is_odd(step, quantities)
+            if not (factors or unused or is_odd):
+                continue
             earlier: list[Program] = [*stated, *operations[:index]]
             known = [f for f in earlier if operand not in leaves(f)]
             for formula in known:
                 if any(value[formula] * factor == value[operand] for factor in factors):
                     yield operand, formula
-            is_overused = 0 < stated[str(operand)] < uses[operand]
-            is_odd = is_overused and _is_odd(step, quantities)
             for first, second in combinations(known, 2):
                 signs = is_odd + (first in unused) + (second in unused)
                 if signs > is_small and value[operand] in _results(value[first], value[second]):

@@ -56,6 +56,15 @@ class Problem:
         "Each operation once, after those that it uses."
         return list(dict.fromkeys(step for formula in self.steps for step in steps(formula)))
 
+    @cached_property
+    def mentions(self) -> list[tuple[Program, Fraction, list[Numeral]]]:
+        "Each formula that can change, with its old value and the numbers that stand for it."
+        places = dict[Program, list[Numeral]]()
+        for number, formula in self.formulas.items():
+            if not isinstance(formula, Decimal):
+                places.setdefault(formula, []).append(number)
+        return [(formula, Fraction(found[0].value), found) for formula, found in places.items()]
+
     def require_real_operands(self, changing: Collection[str]) -> None:
         "Drop the problem if one of the variables `changing` may only look like an operand."
         parts = self.question, self.quantities, self.operations
@@ -217,7 +226,7 @@ def problem_of(
     for given in traced.givens:
         if question.endswith(("the other ", "the remaining "), 0, given.start):
             behind = found.behind(Fraction(given.value))
-            if behind or not has_distractors:
+            if not has_distractors or (behind and variable(given) not in behind):
                 doubted |= {variable(given)} | behind
     landmarks = {variable(q.numeral) for q in quantities if q.numeral in unused and q.unit}
     return Problem(

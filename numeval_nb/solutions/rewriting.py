@@ -21,7 +21,7 @@ def spelt_like(old: str, value: Fraction) -> str:
     if old[0].isalpha() and value.denominator == 1 and 0 <= value < 1_000_000:
         words = in_words(int(value))
         return words.capitalize() if old[0].isupper() else words
-    new = Decimal(decimal_text(value))
+    new = Decimal(value.numerator if value.denominator == 1 else decimal_text(value))
     places = max(len(old.partition(".")[2]), -int(new.as_tuple().exponent))
     separator = "," if "," in old else ""
     return f"{new:{separator}.{places}f}"
@@ -40,8 +40,6 @@ _ARTICLE = re.compile(r"\b[Aa](n?) [$£€]?\Z")
 def _edits(text: str, values: Mapping[Numeral, Fraction]) -> list[Edit]:
     edits = []
     for numeral in sorted(values, key=lambda numeral: numeral.start):
-        if values[numeral] == numeral.value:
-            continue
         if article := _ARTICLE.search(text, max(0, numeral.start - 5), numeral.start):
             first_group = f"{int(values[numeral]):,}".partition(",")[0]
             has_vowel = first_group.startswith("8") or first_group in ("11", "18")
@@ -52,11 +50,15 @@ def _edits(text: str, values: Mapping[Numeral, Fraction]) -> list[Edit]:
 
 def question_edits(problem: Problem, values: Mapping[str, Fraction]) -> list[Edit]:
     "The edits that give the question its new `values`, in order."
-    numerals = (quantity.numeral for quantity in problem.quantities)
-    return _edits(problem.question, {numeral: values[variable(numeral)] for numeral in numerals})
+    names = {quantity.numeral: variable(quantity.numeral) for quantity in problem.quantities}
+    new = {n: values[name] for n, name in names.items() if values[name] != problem.values[name]}
+    return _edits(problem.question, new)
 
 
 def new_solution(problem: Problem, values: Mapping[str, Fraction]) -> str:
     "The solution or equation, with each of its numbers computed from `values`."
-    new = {numeral: evaluate(formula, values) for numeral, formula in problem.formulas.items()}
+    new = dict[Numeral, Fraction]()
+    for formula, old, numerals in problem.mentions:
+        if (value := evaluate(formula, values)) != old:
+            new |= dict.fromkeys(numerals, value)
     return splice(problem.solution.text, _edits(problem.solution.text, new))

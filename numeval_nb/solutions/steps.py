@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from difflib import SequenceMatcher
 from fractions import Fraction
+from functools import lru_cache
 
 from ..core import NumevalError
 from ..numerals.find import Numeral, find_numerals, rewrite
@@ -28,7 +29,8 @@ from .checking import operand_name, readings
 from .prose import ANNOTATION, equations_in, working_text
 
 # %% ../../nbs/solutions/steps.ipynb #e1ee1cd0
-def unsigned_numerals(text: str) -> list[Numeral]:
+@lru_cache(64)  # a question and its solution are each read several times
+def unsigned_numerals(text: str) -> Sequence[Numeral]:
     "The numerals of `text`, each without any sign before it."
     found = []
     for numeral in find_numerals(text):
@@ -49,9 +51,10 @@ def is_heading(text: str, numeral: Numeral) -> bool:
     return bool(opens_line and numeral.text.isdigit() and _ENDS_HEADING.match(text, numeral.end))
 
 
-def numbers_in(text: str) -> list[Numeral]:
+@lru_cache(64)
+def numbers_in(text: str) -> Sequence[Numeral]:
     "The numbers of `text`, in digits or in words, in order."
-    return sorted(unsigned_numerals(text) + find_number_words(text), key=lambda n: n.start)
+    return sorted([*unsigned_numerals(text), *find_number_words(text)], key=lambda n: n.start)
 
 # %% ../../nbs/solutions/steps.ipynb #27241082
 class Dropped(Exception):
@@ -60,7 +63,8 @@ class Dropped(Exception):
 
 def variable(numeral: Numeral) -> str:
     "The name shared by all of a question's numbers that have this value, whatever their signs."
-    return str(abs(Fraction(numeral.value)))
+    above, below = numeral.value.copy_abs().as_integer_ratio()
+    return str(above) if below == 1 else f"{above}/{below}"
 
 
 def variables_in(formula: Program) -> set[str]:
@@ -113,9 +117,10 @@ def _placed(working: str, text: str) -> dict[Numeral, Numeral]:
 _ALGEBRA = (
     r"\b[Ll]et(?:'s| us)?\b.*(?:\b[b-zB-HJ-Z]\b(?<!'s)|=)|\d[a-fn-rt-wyz]\b|\dx ?[-+=]|\b[xy] ?="
 )
+_CALCULATES = re.compile(r"[^=]*?\d[^=\d]*[^=\d.,][^=\d]*\d")  # <<6=6>> has only one operand
 
 
-def _exact_steps(text: str) -> Iterator[WrittenStep]:
+def _exact_steps(text: str, restated: Collection[int]) -> Iterator[WrittenStep]:
     working = working_text(text)
     placed = _placed(working, text)
     for equation in equations_in(working):
@@ -123,8 +128,9 @@ def _exact_steps(text: str) -> Iterator[WrittenStep]:
         result = equation.right.symbols[0]
         if isinstance(result, str) or len(operands) < 2 or not {*operands, result} <= placed.keys():
             continue
-        exact = [p for p, value in readings(equation.left).items() if value == result.value]
-        if exact:
+        if placed[result].start in restated:
+            continue
+        if exact := [p for p, value in readings(equation.left).items() if value == result.value]:
             names = {operand_name(operand): operand_name(placed[operand]) for operand in operands}
             program = substituted(exact[0], names)
             yield WrittenStep(program, tuple(map(placed.__getitem__, operands)), placed[result])
@@ -134,16 +140,13 @@ def read_prose(text: str) -> Solution:
     "A solution whose steps are written like `6 crates * 4 = 24`, in LaTeX, or as `<<6*4=24>>`."
     if re.search(_ALGEBRA, text):
         raise Dropped("its solution uses algebra")
-    steps = {step.result.start: step for step in _exact_steps(text)}
-    for annotation in ANNOTATION.finditer(text):
-        if len(unsigned_numerals(annotation[1].partition("=")[0])) < 2:  # such as <<6=6>>
-            continue
-        if not any(annotation.start() < start < annotation.end() for start in steps):
-            raise Dropped("a step of its solution is not exact, or cannot be read")
-        restated = text[annotation.end() :].lstrip(" $£€")
-        steps.pop(len(text) - len(restated), None)
+    marks = [mark for mark in ANNOTATION.finditer(text) if _CALCULATES.match(mark[1])]
+    restated = {len(text) - len(text[mark.end() :].lstrip(" $£€")) for mark in marks}
+    steps = sorted(_exact_steps(text, restated), key=lambda step: step.result.start)
+    if not all(any(step.result.start in range(*mark.span()) for step in steps) for mark in marks):
+        raise Dropped("a step of its solution is not exact, or cannot be read")
     numbers = [number for number in numbers_in(text) if not is_heading(text, number)]
-    return Solution(text, numbers, [steps[start] for start in sorted(steps)])
+    return Solution(text, numbers, steps)
 
 # %% ../../nbs/solutions/steps.ipynb #1ac98ec7
 def formula(

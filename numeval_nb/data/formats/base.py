@@ -73,12 +73,12 @@ class Format(ABC):
         parts = self.named.inputs or usual
         return {self.row.column(part): whole_text(self.row, part) for part in parts}
 
-    @property
+    @cached_property
     def question(self) -> str:
         "Those parts as one text."
         return " ".join(self.texts.values())
 
-    @property
+    @cached_property
     def gold(self) -> str:
         "The answer alone."
         return self.row.number(self.named.label)
@@ -97,7 +97,6 @@ class Format(ABC):
             raise Dropped("its answer has no exact decimal")
         return with_number(self.gold, answer)
 
-    def new_cells(self, values: Values) -> Cells:
-        "The solution and the answer when the problem has `values`."
-        solution = new_solution(self.problem, values)
-        return {self.answer_column: self.new_gold(values), self.solution_column: solution}
+    def new_cells(self, values: Values, gold: str) -> Cells:
+        "The solution and the answer when the problem has `values`, and so that `gold`."
+        return {self.answer_column: gold, self.solution_column: new_solution(self.problem, values)}

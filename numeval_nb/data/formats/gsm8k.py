@@ -5,9 +5,10 @@ __all__ = ['Gsm8k']
 
 # %% ../../../nbs/data/formats/gsm8k.ipynb #89c9b486
 import re
+from fractions import Fraction
+from functools import cached_property
 
 from .base import Cells, Format, Values
-from ...numerals.programs import evaluate
 from ...scoring.replies.statements import final_answer
 from ...solutions.rewriting import with_number
 from ...solutions.steps import Solution, read_prose
@@ -23,15 +24,15 @@ class Gsm8k(Format):
     def solution_column(self) -> str:
         return self.row.find("solution") or self.answer_column
 
-    @property
+    @cached_property
     def gold(self) -> str:
-        return final_answer(super().gold)
+        return final_answer(self.row.number(self.named.label))
 
     def solution(self) -> Solution:
         return read_prose(_LAST_LINE.sub("", self.row.text(self.solution_column)))
 
-    def new_cells(self, values: Values) -> Cells:
-        cells = super().new_cells(values)
+    def new_cells(self, values: Values, gold: str) -> Cells:
+        cells = super().new_cells(values, gold)
         last_line = self.row.text(self.solution_column).removeprefix(self.problem.solution.text)
-        cells[self.solution_column] += with_number(last_line, evaluate(self.problem.answer, values))
+        cells[self.solution_column] += with_number(last_line, Fraction(gold.replace(",", "")))
         return cells

@@ -141,7 +141,8 @@ class _Follower:
             if self.moved and span != text.strip() and "label" not in name:
                 raise Stale(name)  # it may be a span, a result or a class
             return cell
-        quoted = {t.old.strip(): t.new.strip() for t in self.texts if " " in t.old.strip()}
+        whole = ((t.old.strip(), t.new.strip()) for t in self.texts)
+        quoted = {old: new for old, new in whole if " " in old and old in text}
         pattern = "|".join(map(re.escape, sorted(quoted, key=len, reverse=True))) or "(?!)"
         if self.moved and self._repeats_a_number(name, re.sub(pattern, " ", text)):
             raise Stale(name)

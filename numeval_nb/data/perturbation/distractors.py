@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection
 from decimal import Decimal
 
-from ...numerals.lexicon import FILLER, PLURAL
+from ...numerals.lexicon import PLURAL
 from ...solutions.quantities import quantity
 from ...solutions.rewriting import Edit
 from ...solutions.steps import numbers_in
@@ -25,7 +25,9 @@ _SENTENCES = (
 _SENTENCE_START = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b[MD][rs]\.)(?<!Mrs\.)(?<!St\.)(?<=[.?!])\s+(?=[A-Z])"
 )
-_THINGS = re.compile(rf" {FILLER}((?:[a-z]{{3,}} )??(?:{PLURAL}|(?:children|people|feet)\b))")
+_THINGS = re.compile(
+    rf" (?:(?:more|fewer|less|other) )?((?:[a-z]{{3,}} )??(?:{PLURAL}|(?:children|people|feet)\b))"
+)
 _REFERS_BACK = re.compile(r"(?i)\b(?:it|its|they|them|their|this|that|these|those)\b")
 
 

@@ -14,7 +14,7 @@ from itertools import combinations
 from math import ceil, floor
 
 from ...core import NumevalError
-from .validator import Validator, sign
+from .validator import Validator
 from ...numerals.programs import Program, Step, evaluate
 from ...solutions.problems import Problem
 from ...solutions.steps import Dropped, variable, variables_in
@@ -98,6 +98,10 @@ _TRIES = 40
 _SETS_TRIED = 12
 
 
+def _compare(first: Fraction, second: Fraction) -> int:
+    return 0 if first == second else 1 if first > second else -1
+
+
 class _Search:
     "Draws of the variables `names`, each `digits` longer than it was."
 
@@ -105,23 +109,24 @@ class _Search:
         self.validator = validator
         problem = validator.problem
         self.old = problem.values
+        self.answer = evaluate(problem.answer, self.old)
         places = [(variable(q.numeral), q) for q in problem.quantities]
         bounded = {name for name, q in places if q.freedom == "bounded"}
         self.ranges = {
             name: choices(q.numeral.value, digits, name in bounded)
-            for name, q in places
+            for name, q in sorted(places, key=lambda place: place[1].numeral.value)
             if name in names
         }
         ranked = {*names, *problem.landmarks}
         self.order = {
-            (a, b): sign(self.old[a] - self.old[b])
+            (a, b): _compare(self.old[a], self.old[b])
             for (a, first), (b, second) in combinations(places, 2)
             if {a, b} <= ranked or (first.unit and first.unit == second.unit)
         }
 
     def attempt(self, rng: random.Random) -> _Values | None:
         "New values that are valid, keep their order and change the answer; or None."
-        names = sorted(self.ranges, key=self.old.__getitem__)
+        names = list(self.ranges)
         quantiles = [rng.getrandbits(_BITS) for _ in names]
         if rng.random() < 0.5:  # these keep the order more often, but vary less
             quantiles.sort()
@@ -130,25 +135,24 @@ class _Search:
             values[name] = self.ranges[name].at(quantile)
         strides = {name: self.ranges[name].grain for name in names}
         try:
-            mended = self._mend(values, strides, rng)
+            results = self._mend(values, strides, rng)
         except NumevalError:  # a divisor came out as zero
             return None
-        if not mended or any(sign(values[a] - values[b]) != s for (a, b), s in self.order.items()):
+        if results is None or self.validator.why_not(results):
             return None
-        answer = self.validator.problem.answer
-        if self.validator.why_not(values) or evaluate(answer, values) == evaluate(answer, self.old):
+        if any(_compare(values[a], values[b]) != order for (a, b), order in self.order.items()):
             return None
-        return values
+        return None if evaluate(self.validator.problem.answer, values) == self.answer else values
 
-    def _mend(self, values: _Values, strides: _Values, rng: random.Random) -> bool:
-        "Move variables until each step in turn is whole, if that can be done."
+    def _mend(self, values: _Values, strides: _Values, rng: random.Random) -> list[Fraction] | None:
+        "Move variables until each step in turn is whole, if that can be done. Gives the results."
         results = list(self.validator.results(values))
         for position in range(len(results)):
             if not self.validator.is_even(position, results[position]):
                 if not self._move(position, results[position], values, strides, rng):
-                    return False
+                    return None
                 results = list(self.validator.results(values))
-        return True
+        return results
 
     def _move(
         self, position: int, result: Fraction, values: _Values, strides: _Values, rng: random.Random

@@ -53,6 +53,7 @@ def solved_again(
         return equation, answer
     values = _new_values(problem, changes)
     fractions = operation.constant != operation.constant.to_integral_value()
-    if reason := Validator(problem, fractions).why_not(values):
+    validator = Validator(problem, fractions)
+    if reason := validator.why_not(validator.results(values)):
         raise Dropped(reason)
     return new_solution(problem, values), decimal_text(evaluate(problem.answer, values))

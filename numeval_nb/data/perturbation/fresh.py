@@ -83,7 +83,8 @@ def _redrawn(form: Format, recipe: Recipe) -> Iterator[tuple[list[Edit], str, Ce
         return
     rng = random.Random(f"{recipe.seed}/{recipe.fresh}/{form.question}")
     for values in draw(form.problem, recipe.fresh, recipe.variants, rng):
-        yield question_edits(form.problem, values), form.new_gold(values), form.new_cells(values)
+        gold = form.new_gold(values)
+        yield question_edits(form.problem, values), gold, form.new_cells(values, gold)
 
 
 def _distracted(text: Rewritten, insertion: Edit) -> Rewritten:

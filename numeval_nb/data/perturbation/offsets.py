@@ -61,6 +61,8 @@ def span_pattern(span: str) -> re.Pattern[str]:
 
 def new_span(span: str, texts: Sequence[Rewritten], name: str) -> str | None:
     "What `span`, from the column `name`, has become; None if it is in none of `texts`."
+    if not (texts := [text for text in texts if span.strip() in text.old]):
+        return None
     pattern = span_pattern(span)
     places = [(text, text.span(*m.span())) for text in texts for m in pattern.finditer(text.old)]
     found = {text.new[slice(*place)] for text, place in places if place}

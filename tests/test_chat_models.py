@@ -75,7 +75,7 @@ def test_generation_stops_at_a_token_that_only_its_configuration_lists(folder, p
     runtime = Runtime(precision="fp32", path=path)
     lm = loaded(folder, runtime)
     prompts = [Prompt("a", "Asha has 3 pears")]
-    (tokens,) = lm.continued(lm.encoder.prompts(prompts, 8), 8, lambda _: False)
+    ((_, tokens),) = lm.stream(lm.encoder.prompts(prompts, 8), lambda _, new: len(new) == 8)
     rewrite(folder / "generation_config.json", eos_token_id=[lm.encoder.end, tokens[4]])
     expected = lm.encoder.tokenizer.decode(tokens[: tokens.index(tokens[4])])
     assert loaded(folder, runtime).generate(prompts, 8, stop=()) == [expected]
@@ -165,5 +165,8 @@ def test_a_family_that_padding_disturbs_is_not_padded(family, pads):
     prompts = [item.prompt for item in batch]
     with torch.no_grad():
         torch.testing.assert_close(path.logits(batch), torch.cat([path.logits([c]) for c in batch]))
-        alone = [path.generate([prompt], 4, lambda _: False)[0] for prompt in prompts]
-        assert path.generate(prompts, 4, lambda _: False) == alone and path.pads == pads
+        alone = [
+            dict(path.replies([prompt], lambda _, new: len(new) == 4))[0] for prompt in prompts
+        ]
+        assert dict(path.replies(prompts, lambda _, new: len(new) == 4)) == dict(enumerate(alone))
+        assert path.pads == pads

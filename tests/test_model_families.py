@@ -64,7 +64,6 @@ def assert_agrees_with_each_alone(lm, model, prompts, count):
         together = lm.path.logits([Continuation(prompt, (5,)) for prompt in prompts])
         torch.testing.assert_close(together, alone, atol=1e-4, rtol=0)
         expected = [greedy(model, prompt, count) for prompt in prompts]
-    assert lm.continued(prompts, count, lambda _: False) == expected
     assert dict(lm.stream(prompts, lambda _, new: len(new) == count)) == dict(enumerate(expected))
 
 

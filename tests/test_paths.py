@@ -84,13 +84,41 @@ def test_log_probabilities_agree_and_ignore_neighbours(pair, batch):
 @settings(max_examples=10)
 @given(batches())
 def test_generations_agree_and_ignore_neighbours(pair, batch):
-    def finished(new):
-        return new[-1] % 5 == 0
+    def ended(index, new):
+        return new[-1] % 5 == 0 or len(new) == 6
 
     prompts = [item.prompt for item in batch]
-    with torch.no_grad():
-        alone = [pair[1].path.generate([prompt], 6, finished)[0] for prompt in prompts]
-        assert [lm.path.generate(prompts, 6, finished) for lm in pair] == [alone, alone]
+    alone = {n: dict(pair[1].stream([prompt], ended))[0] for n, prompt in enumerate(prompts)}
+    assert [dict(lm.stream(prompts, ended)) for lm in pair] == [alone, alone]
+
+
+@pytest.mark.parametrize("budget", [100, 2048])
+def test_questions_on_shared_passages_get_the_replies_that_they_would_alone(pair, budget):
+    passages = [(3, 4, *range(start, start + 80)) for start in (10, 20, 30)]
+    prompts = [(*passage, 5, n) for n in (6, 7, 7, 8) for passage in passages]
+    prompts += [passages[0], (3, *[9] * 600), (3,)]
+
+    def ended(index, new):
+        return len(new) == 3 + index
+
+    pair[0].path.budget = budget
+    assert dict(pair[0].stream(prompts, ended)) == dict(pair[1].stream(prompts, ended))
+
+
+def test_replies_go_on_in_smaller_batches_when_memory_runs_out(pair, monkeypatch):
+    tuned, plain = pair
+    tuned.path.budget = 2048
+    advance = Stream._advance
+
+    def within_two_rows(stream):
+        advanced = advance(stream)
+        if len(advanced) > 2:
+            raise torch.OutOfMemoryError
+        return advanced
+
+    monkeypatch.setattr(Stream, "_advance", within_two_rows)
+    assert tuned.generate(PROMPTS, 5) == plain.generate(PROMPTS, 5)
+    assert tuned.path.budget == 64
 
 
 @settings(max_examples=10)

@@ -59,7 +59,7 @@ def _error(values: Tensor, reference: Tensor) -> float:
 def _shortfall(lm: LocalModel, reference: LocalModel) -> float:
     "The largest gap from a token of `lm` to the best of `reference`, relative to the range."
     prompts = [item.prompt for item in _batch()]
-    replies = lm.path.generate(prompts, 6, lambda new: False)
+    replies = [reply for _, reply in sorted(lm.stream(prompts, lambda _, new: len(new) == 6))]
     written = [Continuation(p, tuple(reply)) for p, reply in zip(prompts, replies, strict=True)]
     logits = reference.path.logits(written).cpu()
     chosen = logits[range(len(logits)), [token for reply in replies for token in reply]]

@@ -64,7 +64,7 @@ def tree_batches(sequences: Sequence[Tokens], budget: int, extra: int = 0) -> It
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
         whole = len(sequences[index]) + extra
         new = whole - (shared_length(sequences[batch[-1]], sequences[index]) if batch else 0)
-        if batch and size + new > budget:
+        if batch and new and size + new > budget:
             yield batch
             batch = []
             size = 0

@@ -4,8 +4,9 @@
 __all__ = ['LocalModel']
 
 # %% ../../../nbs/engine/causal/model.ipynb #ffc8e990
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -16,15 +17,8 @@ from torch.nn import functional as F
 from ...core import progress
 from .adapters import Adapters
 from .attention import TREE_ATTENTION
-from numeval_nb.engine.causal.paths import (
-    ComputePath,
-    Finished,
-    PlainPath,
-    TunedPath,
-    can_tune,
-    listed_ends,
-)
-from .streaming import Ended, Stream, Written
+from .paths import PlainPath, TunedPath, can_tune, listed_ends, renumbered
+from .streaming import Ended, Written
 from ..kernels import keep_freed_memory, use_fast_layers
 from numeval_nb.engine.loading import (
     is_packed,
@@ -49,6 +43,15 @@ _OPENING = 16  # tokens within which a model that thinks has said so
 _PIECE = 576  # distinct tokens; smaller pieces lose speed, and larger ones only cost memory
 
 # %% ../../../nbs/engine/causal/model.ipynb #d5655ffb
+def _in_order(results: Iterable[tuple[int, _T]], count: int) -> list[_T]:
+    done = {}
+    with progress("scoring", count, "seq") as bar:
+        for index, result in results:
+            done[index] = result
+            bar.update()
+    return [done[index] for index in range(count)]
+
+
 class LocalModel:
     "A causal model in this process, with any number of adapters."
 
@@ -64,7 +67,7 @@ class LocalModel:
         tuned = self.model.config._attn_implementation == TREE_ATTENTION
         self._stored = stored_quantization(config, spec)
         self._listed_ends = listed_ends(self.model)  # before a path replaces the configuration
-        self.path: ComputePath = TunedPath(self.model) if tuned else PlainPath(self.model)
+        self.path = TunedPath(self.model) if tuned else PlainPath(self.model)
         text_config = config.get_text_config(decoder=True)
         limit = getattr(text_config, "max_position_embeddings", None) or tokenizer.model_max_length
         if hasattr(config, "text_config") and not tokenizer.chat_template:
@@ -128,40 +131,43 @@ class LocalModel:
         half = len(batch) // 2
         return self.pieces(ordered[:half]) + self.pieces(ordered[half:])
 
-    @memory_advice("scoring one example at a time")
-    def _batched(
-        self, sequences: list[Tokens], work: Callable[[list[int]], list[_T]], extra: int = 0
-    ) -> list[_T]:
-        "`work` on batches of indices. When a GPU runs out of memory, batches are halved."
+    def _within_memory(
+        self, sequences: list[Tokens], work: Callable[[list[int]], Iterable[tuple[int, _T]]]
+    ) -> Iterator[tuple[int, _T]]:
+        "The result of `work` for each index. When a GPU runs out of memory, batches are halved."
         self.model.eval()
         self.tokens_seen += sum(map(len, set(sequences)))
-        done: dict[int, _T] = {}
-        with torch.no_grad(), progress("scoring", len(sequences), "seq") as bar:
-            while left := [i for i in range(len(sequences)) if i not in done]:
-                for batch in self.path.batches([sequences[i] for i in left], extra):
-                    indices = [left[i] for i in batch]
-                    try:
-                        done.update(zip(indices, work(indices), strict=True))
-                    except torch.OutOfMemoryError:
-                        if len(indices) == 1:
-                            raise
-                        self.path.budget //= 2
-                        break
-                    bar.update(len(batch))
-        return [done[i] for i in range(len(sequences))]
+        left = set(range(len(sequences)))
+        with memory_advice("scoring one example at a time"):
+            while left:
+                try:
+                    for index, result in work(sorted(left)):
+                        left.remove(index)
+                        yield index, result
+                except torch.OutOfMemoryError:
+                    if self.path.budget == 1:
+                        raise
+                    self.path.budget //= 2
 
+    def _scores(self, batch: Sequence[Continuation], only: Tokens) -> list[float]:
+        if not only:
+            return self._answer_scores(batch).tolist()
+        rows = self.path.logits(batch, only).tolist()
+        return [row[only.index(c.answer[0])] for row, c in zip(rows, batch, strict=True)]
+
+    @torch.no_grad()
     def _score(self, groups: list[list[Continuation]], only: Tokens = ()) -> Tensor:
         items = [item for group in groups for item in group]
+        contexts = [item.context for item in items]
 
-        def work(indices: list[int]) -> list[float]:
-            batch = [items[i] for i in indices]
-            if not only:
-                return self._answer_scores(batch).tolist()
-            rows = self.path.logits(batch, only).tolist()
-            return [row[only.index(c.answer[0])] for row, c in zip(rows, batch, strict=True)]
+        def work(left: list[int]) -> Iterator[tuple[int, float]]:
+            # Counting each item as a node more keeps the rows of logits within the budget too.
+            for batch in self.path.batches([contexts[i] for i in left], extra=0 if only else 1):
+                indices = [left[n] for n in batch]
+                scores = self._scores([items[i] for i in indices], only)
+                yield from zip(indices, scores, strict=True)
 
-        # Counting each item as a node more keeps the rows of logits within the budget too.
-        scores = self._batched([item.context for item in items], work, extra=0 if only else 1)
+        scores = _in_order(self._within_memory(contexts, work), len(items))
         return torch.tensor(scores).view(len(groups), -1)
 
     def log_likelihoods(
@@ -204,49 +210,21 @@ class LocalModel:
         if (key := (system, self.adapters.active)) not in self._thinks:
             ends = self.ends
             trial = Prompt("the system prompt", self.encoder.chat(system, "What is 17 times 24?"))
-            with torch.no_grad():
-                (new,) = self.path.generate(
-                    self.encoder.prompts([trial], _OPENING),
-                    _OPENING,
-                    lambda new: new[-1] in ends or opens(new),
-                )
+            ((_, new),) = self.path.replies(
+                self.encoder.prompts([trial], _OPENING),
+                lambda _, new: len(new) == _OPENING or new[-1] in ends or opens(new),
+            )
             self._thinks[key] = opens(new)
         return self._thinks[key]
 
-    def continued(self, sequences: list[Tokens], limit: int, finished: Finished) -> list[list[int]]:
-        "At most `limit` greedy tokens after each of `sequences`."
-
-        def work(indices: list[int]) -> list[list[int]]:
-            return self.path.generate([sequences[i] for i in indices], limit, finished)
-
-        return self._batched(sequences, work, extra=limit // 4)  # most answers stop well before it
-
-    def _staged(self, sequences: list[Tokens], ended: Ended) -> Written:
-        "Replies in fixed batches: 32 tokens each, then twice as many for those that go on."
-        written: dict[int, list[int]] = {index: [] for index in range(len(sequences))}
-        ends = self.ends
-        while written:
-            contexts = [sequences[index] + tuple(tokens) for index, tokens in written.items()]
-            stage = max(32, *map(len, written.values()))
-            stage = min(stage, self.encoder.limit - max(map(len, contexts)))
-            more = self.continued(contexts, stage, lambda new: new[-1] in ends)
-            for index, new in zip(list(written), more, strict=True):
-                for token in new:
-                    written[index].append(token)
-                    if ended(index, written[index]):
-                        yield index, written.pop(index)
-                        break
-
     def stream(self, sequences: list[Tokens], ended: Ended) -> Written:
         "The greedy reply to each of `sequences`, as soon as it has `ended`."
-        if self.path.name == "plain" or is_spread(self.model) or not sequences:
-            yield from self._staged(sequences, ended)
-            return
-        self.model.eval()
-        self.tokens_seen += sum(map(len, set(sequences)))
-        rows = 64 if self.runtime.device == "cpu" else 256
-        with memory_advice():
-            yield from Stream(self.model, sequences, rows).replies(ended)
+
+        def work(left: list[int]) -> Written:
+            replies = partial(self.path.replies, [sequences[index] for index in left])
+            return renumbered(replies, left, ended)
+
+        return self._within_memory(sequences, work)
 
     def generate(
         self, prompts: Sequence[Prompt], limit: int = 32, stop: Sequence[str] = ("\n",)
@@ -255,13 +233,14 @@ class LocalModel:
         tokenizer = self.encoder.tokenizer
         ends = self.ends
 
-        def finished(new: Sequence[int]) -> bool:
-            return new[-1] in ends or any(s in tokenizer.decode(new) for s in stop)
+        def ended(index: int, new: Sequence[int]) -> bool:
+            stopped = new[-1] in ends or any(s in tokenizer.decode(new) for s in stop)
+            return stopped or len(new) == limit
 
         def text(new: list[int]) -> str:
             whole: str = tokenizer.decode([token for token in new if token not in ends])
             first_stop = min((whole.index(s) for s in stop if s in whole), default=None)
             return whole[:first_stop]
 
-        generated = self.continued(self.encoder.prompts(prompts, limit), limit, finished)
-        return [text(new) for new in generated]
+        replies = self.stream(self.encoder.prompts(prompts, limit), ended)
+        return [text(new) for new in _in_order(replies, len(prompts))]

@@ -23,12 +23,12 @@ class Step:
     table: Tensor  # replies × pages: each one's pages in order, padded with page 0
     unseen: Tensor  # replies × tokens: the places of those pages that hold no token of its own
     lent: Tensor  # the positions in the flattened table that are no padding
+    on_path: Tensor  # replies × nodes of the tree of prefixes: those of its own prefix
 
     @classmethod
-    def of(
-        cls, pages: Sequence[Sequence[int]], lengths: Sequence[int], device: torch.device
-    ) -> "Step":
+    def of(cls, pages: Sequence[Sequence[int]], lengths: Sequence[int], on_path: Tensor) -> "Step":
         "The step for replies with these `pages`, whose `lengths` count their new tokens."
+        device = on_path.device
         most = max(map(len, pages))
         owners = [0] * (1 + max(map(max, pages)))
         lent = list[int]()
@@ -45,11 +45,12 @@ class Step:
             table=table,
             unseen=torch.arange(most * PAGE, device=device) > last[:, None],
             lent=torch.tensor(lent, device=device),
+            on_path=on_path,
         )
 
 # %% ../../../nbs/engine/causal/paged_cache.ipynb #86b0b9b2
 class PagePool:
-    "Each layer's keys and values: `count` pages to lend, and those of the shared prefix."
+    "Each layer's keys and values: `count` pages to lend, and those of the shared prefixes."
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -96,6 +97,7 @@ class PagePool:
         scores = by_page[step.table].permute(0, 2, 3, 1, 4).flatten(3)
         scores.masked_fill_(step.unseen[:, None, None], -torch.inf)
         for_prefix = torch.einsum("rhsw,htw->rhst", query, prefix_keys)
+        for_prefix.masked_fill_(~step.on_path[:, None, None], -torch.inf)
         weights = torch.cat([for_prefix, scores], -1).softmax(-1)
         for_prefix, weights = weights.split([for_prefix.shape[-1], scores.shape[-1]], -1)
 

@@ -195,9 +195,9 @@ def bench(
     size: int | None = None,  # examples in a round
     rounds: int = 3,
     prompts: Sequence[str] = ("chat", "bare"),
-    system: Path | None = None,  # for `routed`; without one, one is trained briefly
     shape: str | None = None,  # use untrained models: one of this shape, and a tiny encoder
     say: Callable[[str], None] = lambda line: None,
+    system: Path | None = None,  # for `routed`; without one, one is trained briefly
     model: str | None = None,  # in place of every causal model
     encoder: str | None = None,
 ) -> dict[str, Any]:

@@ -6,8 +6,6 @@ __all__ = ['NETWORKS', 'RECIPE', 'Network', 'encoder_training', 'stock_trainer']
 # %% ../../nbs/bench/encoders.ipynb #344a9312
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import torch
@@ -16,10 +14,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
-from .jobs import Job, Side
+from .jobs import Job, Side, trainer_options, training_run
 from ..core import Example
 from ..engine.specs import Recipe
-from ..engine.training.loop import Trainable, train
+from ..engine.training.loop import Trainable
 from ..models.edigit.config import ReaderConfig
 from ..models.methods import METHODS, Config
 from ..models.msat.config import SolverConfig
@@ -63,16 +61,9 @@ def _needed_operations(trainable: Trainable[Any]) -> float:
 
 def encoder_training(job: Job) -> Side:
     "Our side."
-    built, recipe, base = _built(job)
-    trainable = replace(built, save=lambda folder: None)  # the peer saves nothing either
+    trainable, recipe, base = _built(job)
     operations = _needed_operations(trainable)
-
-    def run(count: int | None = None) -> list[str]:
-        with TemporaryDirectory() as folder:
-            train(replace(trainable, items=trainable.items[:count]), recipe, Path(folder))
-        return [""] * len(trainable.items)
-
-    run(2)
+    run = training_run(trainable, recipe, warm_up=2)
     mean = sum(map(trainable.length, trainable.items)) / len(trainable.items)
     note = (
         f"{base.describe()['path']} path; {mean:.0f} tokens an example, batches of {recipe.batch}"
@@ -95,17 +86,9 @@ def stock_trainer(job: Job) -> Side:
     trainable, recipe, _ = _built(job.on_plain_path())
     encoder: Any = trainable.model.encoder
     encoder.set_attn_implementation("sdpa")  # transformers' default
+    options = trainer_options(job, recipe.batch)
     arguments = TrainingArguments(
-        output_dir=gettempdir(),
-        per_device_train_batch_size=recipe.batch,
-        num_train_epochs=1,
-        seed=recipe.seed,
-        data_seed=recipe.seed,
-        use_cpu=job.runtime.device == "cpu",
-        save_strategy="no",
-        disable_tqdm=True,
-        report_to="none",
-        remove_unused_columns=False,
+        seed=recipe.seed, data_seed=recipe.seed, remove_unused_columns=False, **options
     )
 
     def run(count: int | None = None) -> list[str]:

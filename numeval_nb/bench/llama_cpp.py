@@ -24,7 +24,6 @@ from torch import Tensor
 from .jobs import REPLY_TOKENS, Job, Side
 from ..core import NumevalError
 from ..engine.loading import load_config, load_tokenizer, load_weights
-from ..engine.tokens import Encoder
 from ..engine.tree import Tokens, shared_length
 
 # %% ../../nbs/bench/llama_cpp.ipynb #c9258e86
@@ -125,8 +124,8 @@ _ON_CPU = ("--n-gpu-layers", 0, "--flash-attn", "off")  # its fused attention is
 
 def llama_cpp(job: Job) -> Side:
     "The peer's side of `generate`."
-    tokenizer = load_tokenizer(job.model)
-    encoder = Encoder(tokenizer, tokenizer.model_max_length)
+    encoder = job.encoder()
+    tokenizer = encoder.tokenizer
     prompts = encoder.prompts(job.four_shot(encoder), REPLY_TOKENS)
     prefix = prompts[0][: shared_length(min(prompts), max(prompts))]
     slots = min(len(prompts), _SLOTS if job.runtime.device == "cpu" else 4 * _SLOTS)

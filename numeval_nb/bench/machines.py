@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from .sheets import package_versions
+from ..display.sheets import Sheet
 from ..files.reading import read_json
-from ..files.sheets import Sheet
 from ..runs.store import Store
 
 # %% ../../nbs/bench/machines.ipynb #d6ab9be8

@@ -7,7 +7,7 @@ __all__ = ['PEERS']
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,23 +15,26 @@ from peft import LoraConfig, get_peft_model
 from transformers.trainer_callback import PrinterCallback
 
 from .encoders import stock_trainer
-from .jobs import NEW_TOKENS, RECIPE, REPLY_TOKENS, STOP, Job, Side, fastest
+from numeval_nb.bench.jobs import (
+    NEW_TOKENS,
+    RECIPE,
+    REPLY_TOKENS,
+    STOP,
+    Job,
+    Side,
+    fastest,
+    trainer_options,
+)
 from .llama_cpp import llama_cpp
 from .work import routed
 from ..data.tasks import QNLI
 from ..engine.kernels import keep_freed_memory
 from ..engine.loading import is_packed, load_tokenizer, load_weights
-from ..engine.tokens import Encoder
 from ..models.mamet.prompts import prompt_text
 
 # %% ../../nbs/bench/peers.ipynb #3754da0c
-def _encoder(job: Job) -> Encoder:
-    tokenizer = load_tokenizer(job.model)
-    return Encoder(tokenizer, tokenizer.model_max_length)
-
-
 def _qnli_prompts(job: Job) -> list[str]:
-    encoder = _encoder(job)
+    encoder = job.encoder()
     return [prompt_text(job.config, example.inputs, encoder) for example in job.qnli()]
 
 
@@ -56,17 +59,7 @@ def _trl(job: Job, tuned: bool) -> Side:
         model = get_peft_model(model, lora, autocast_adapter_dtype=False)
         options = {"bf16": False, "activation_checkpointing": False, "logging_strategy": "no"}
         options["train_sampling_strategy"] = "sequential"
-    arguments = SFTConfig(
-        output_dir=gettempdir(),
-        per_device_train_batch_size=RECIPE.batch,
-        num_train_epochs=1,
-        max_steps=1,
-        use_cpu=runtime.device == "cpu",
-        save_strategy="no",
-        disable_tqdm=True,
-        report_to="none",
-        **options,
-    )
+    arguments = SFTConfig(max_steps=1, **trainer_options(job, RECIPE.batch), **options)
     trainer = SFTTrainer(
         model,
         arguments,
@@ -138,7 +131,7 @@ def _harness_drop(job: Job) -> Side:
 
 
 def _harness_generate(job: Job) -> Side:
-    prompts = [prompt.text for prompt in job.four_shot(_encoder(job))]
+    prompts = [prompt.text for prompt in job.four_shot(job.encoder())]
     side = _harness_replies(job, prompts, [], REPLY_TOKENS)
     return replace(side, run=lambda: [reply.strip() for reply in side.run()])
 

@@ -20,6 +20,7 @@ import torch
 
 from .jobs import RECIPE, Job, Side, prompt_styles, same_answers
 from .peers import PEERS
+from .timing import lap_of
 from .work import OURS
 from ..core import NumevalError, look_up
 from ..data.choosing import choose_data
@@ -28,7 +29,7 @@ from ..doctor.checks import cause_of
 from ..engine.loading import settle
 from ..engine.out_of_memory import memory_advice
 from ..engine.specs import Runtime
-from ..engine.speed import matmul_rate, timed
+from ..engine.speed import matmul_rate
 from ..engine.untrained import weightless_model
 from ..runs.environment import environment
 from ..runs.runner import titles
@@ -52,16 +53,16 @@ def _laps(make: Callable[[Job], Side], job: Job, rounds: int) -> Measure:
     side = make(job)
     if cuda:
         torch.cuda.reset_peak_memory_stats()
-    runs: list[list[str]] = []
-    seconds = [timed(lambda: runs.append(side.run()), cuda) for _ in range(rounds)]
-    counted = side.operations() if side.operations and job.runtime.path != "plain" else None
+    laps = [lap_of(side, cuda) for _ in range(rounds)]
+    last = laps[-1]
+    counted = last.operations if job.runtime.path != "plain" else None
     return Measure(
         status="ok",
         detail=side.note,
-        speeds=[round(len(runs[-1]) / lap, 2) for lap in seconds],
-        memory_mib=round(torch.cuda.max_memory_allocated() / 2**20) if cuda else None,
-        gflops=round(counted / median(seconds) / 1e9) if counted else None,
-        answers=runs[-1],
+        speeds=[round(len(lap.answers) / lap.seconds, 2) for lap in laps],
+        memory_mib=round(last.memory_mib) if cuda else None,
+        gflops=round(counted / median(lap.seconds for lap in laps) / 1e9) if counted else None,
+        answers=last.answers,
     )
 
 

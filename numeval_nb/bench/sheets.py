@@ -6,7 +6,7 @@ __all__ = ['package_versions', 'bench_sheet']
 # %% ../../nbs/bench/sheets.ipynb #b37a042b
 from typing import Any
 
-from ..files.sheets import Sheet
+from ..display.sheets import Sheet
 
 # %% ../../nbs/bench/sheets.ipynb #8500afc3
 def package_versions(environment: dict[str, Any]) -> str:

@@ -8,13 +8,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from torch import Tensor, nn
 
 from .encoders import encoder_training
-from .jobs import NEW_TOKENS, RECIPE, REPLY_TOKENS, STOP, Job, Side
+from .jobs import NEW_TOKENS, RECIPE, REPLY_TOKENS, STOP, Job, Side, training_run
 from ..core import inputs_of
 from ..data.drop.examples import drop_dev
 from ..data.msat import generate_msat, item_lines
@@ -22,7 +20,6 @@ from ..data.perturbation.examples import Perturber
 from ..engine.causal.model import LocalModel
 from ..engine.causal.replies import whole_replies
 from ..engine.tokens import Prompt
-from ..engine.training.loop import train
 from ..engine.tree import Continuation, Tree
 from ..models.mamet.experts import Expert, Qlora
 from ..models.system import System
@@ -63,21 +60,13 @@ def _train(job: Job) -> Side:
         seen.append(batch)
         return lm.loss(batch)
 
-    built = Qlora().build(lm, "qnli", job.config, RECIPE, job.qnli())
-    trainable = replace(built, loss=loss, save=lambda folder: None)  # the peers save nothing either
-
-    def run(count: int | None = None) -> list[str]:
-        seen.clear()
-        with TemporaryDirectory() as folder:
-            train(replace(trainable, items=trainable.items[:count]), RECIPE, Path(folder))
-        return [""] * len(trainable.items)
-
-    run(RECIPE.batch)
+    trainable = Qlora().build(lm, "qnli", job.config, RECIPE, job.qnli())
+    run = training_run(replace(trainable, loss=loss), RECIPE, warm_up=RECIPE.batch)
     paths = Tree([item.prompt for item in trainable.items]).paths
     shared = len(set.intersection(*map(set, paths)))
     mean = sum(len(item.context) + 1 for item in trainable.items) / len(trainable.items)
     note = f"{lm.path.name} path; {mean:.0f} tokens an example, {shared} of them shared by all"
-    return Side(run, note, lambda: sum(needed_operations(lm, batch, True) for batch in seen))
+    return Side(run, note, lambda: sum(needed_operations(lm, b, True) for b in seen), seen.clear)
 
 
 def _score(job: Job) -> Side:

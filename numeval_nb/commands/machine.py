@@ -96,8 +96,7 @@ def _bench(
     from numeval_nb.data.downloads import data_folder
 
     runtime = runtime_of(device, precision)
-    folder = data_folder(data)
-    styles = prompts.split(",")
+    asked = data_folder(data), runtime, examples, rounds, prompts.split(","), shape, say
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
     if random_weights:
@@ -107,30 +106,14 @@ def _bench(
         if model or encoder or system:
             raise NumevalError("--random-weights takes no --model, --encoder or --system")
         gc.freeze()  # or a short training's time would be mostly that of collecting garbage
-        record = bench_random_weights(
-            workloads or (), folder, runtime, examples, rounds, styles, shape, say
-        )
+        record = bench_random_weights(workloads or (), *asked)
         sheet = random_weights_sheet(record)
     else:
         from numeval_nb.bench.compare import bench
         from numeval_nb.bench.sheets import bench_sheet
         from numeval_nb.studies.profiles import load_profile
 
-        chosen = load_profile(profile)
-        record = bench(
-            workloads or (),
-            chosen,
-            folder,
-            runtime,
-            examples,
-            rounds,
-            styles,
-            system,
-            shape,
-            say,
-            model,
-            encoder,
-        )
+        record = bench(workloads or (), load_profile(profile), *asked, system, model, encoder)
         sheet = bench_sheet(record)
     show(as_json, record["rows"], sheet.render())
     _finish(record, record["rows"], out)

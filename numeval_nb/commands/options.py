@@ -21,7 +21,7 @@ import typer
 from typer import Argument, Option
 
 from ..core import NumevalError, validated
-from ..files.sheets import Sheet
+from ..display.sheets import Sheet
 from ..numerals.forms import FORMS
 
 if TYPE_CHECKING:

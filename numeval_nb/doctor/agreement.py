@@ -7,7 +7,7 @@ __all__ = ['try_paths', 'try_nf4', 'encoder_gradients', 'try_encoder_paths']
 import random
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import NumevalError
 from .kinds import KINDS
@@ -15,7 +15,6 @@ from ..engine.causal.model import LocalModel
 from ..engine.loading import is_packed
 from ..engine.specs import ModelSpec, Recipe, Runtime
 from ..engine.tree import Continuation, Tokens
-from ..models.methods import METHODS
 
 # %% ../../nbs/doctor/agreement.ipynb #08671b67
 _TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 1e-1}
@@ -44,12 +43,15 @@ def _with_adapter(spec: ModelSpec, runtime: Runtime, **changes: str) -> LocalMod
     return lm
 
 
+def _flat_gradients(model: nn.Module, loss: Tensor) -> Tensor:
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    gradients = torch.autograd.grad(loss, trained, materialize_grads=True)
+    return torch.cat([gradient.flatten() for gradient in gradients])
+
+
 def _gradients(lm: LocalModel) -> Tensor:
     lm.adapters.use("trial", train=True)
-    trained = [weight for weight in lm.model.parameters() if weight.requires_grad]
-    gradients = torch.autograd.grad(lm.loss(_batch()), trained)
-    lm.adapters.use("trial")
-    return torch.cat([gradient.flatten() for gradient in gradients])
+    return _flat_gradients(lm.model, lm.loss(_batch()))
 
 
 def _error(values: Tensor, reference: Tensor) -> float:
@@ -104,14 +106,8 @@ def try_nf4(model: ModelSpec, runtime: Runtime) -> str:
 # %% ../../nbs/doctor/agreement.ipynb #13fcfeca
 def encoder_gradients(name: str, model: ModelSpec, runtime: Runtime) -> Tensor:
     "The gradients of the kind of model called `name`, on one batch."
-    kind = KINDS[name]
-    method = METHODS[kind.config.kind]()
-    base = method.base(model, runtime)
-    trainable = method.build(base, "expert", kind.config, kind.recipe, kind.examples())
-    trained = [weight for weight in trainable.model.parameters() if weight.requires_grad]
-    loss = trainable.loss(trainable.items)
-    gradients = torch.autograd.grad(loss, trained, materialize_grads=True)
-    return torch.cat([gradient.flatten() for gradient in gradients])
+    trainable = KINDS[name].build(model, runtime)
+    return _flat_gradients(trainable.model, trainable.loss(trainable.items))
 
 
 def try_encoder_paths(model: ModelSpec, runtime: Runtime) -> str:

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..core import Example, NumevalError, Prediction, inputs_of
 from ..data.drop.textual_data import textual_data
@@ -18,7 +19,7 @@ from ..data.generated import generate
 from ..data.word_problems.problems import generated_problems
 from ..engine.encoders.base import EncoderBase
 from ..engine.specs import ModelSpec, Recipe, Runtime
-from ..engine.training.loop import train
+from ..engine.training.loop import Trainable, train
 from ..models.edigit.config import ReaderConfig
 from ..models.mamet.prompts import ClassifierConfig, ExpertConfig
 from ..models.methods import METHODS, Config
@@ -37,6 +38,12 @@ class Kind:
     config: Config
     examples: Callable[[], Sequence[Example]]
     recipe: Recipe = Recipe(rate=1e-3, warmup=0, batch=_BATCH, steps=4)
+
+    def build(self, model: ModelSpec, runtime: Runtime) -> Trainable[Any]:
+        "The expert on `model`, ready to train."
+        method = METHODS[self.config.kind]()
+        base = method.base(model, runtime)
+        return method.build(base, "expert", self.config, self.recipe, self.examples())
 
 
 def _problems() -> list[Example]:
@@ -66,11 +73,8 @@ KINDS = {
 # %% ../../nbs/doctor/kinds.ipynb #65983e57
 def _training_losses(kind: Kind, model: ModelSpec, runtime: Runtime, folder: Path) -> list[float]:
     "The losses of a training into `folder`, which resumes from any checkpoint there."
-    method = METHODS[kind.config.kind]()
-    base = method.base(model, runtime)
-    trainable = method.build(base, "expert", kind.config, kind.recipe, kind.examples())
     # With checkpoints at every step, and the last of them kept, another call repeats the last step.
-    return train(trainable, kind.recipe, folder, save_every=0, tidy=False).losses
+    return train(kind.build(model, runtime), kind.recipe, folder, save_every=0, tidy=False).losses
 
 
 def _predictions(

@@ -6,6 +6,7 @@ __all__ = ['Config', 'METHODS', 'Base', 'Method']
 # %% ../../nbs/models/methods.ipynb #ca3f5c55
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core import Example, Predictor
@@ -55,42 +56,16 @@ class Method(Protocol):
         ...
 
 # %% ../../nbs/models/methods.ipynb #b5d6f28e
-def _qlora() -> Method:
-    from numeval_nb.models.mamet.experts import Qlora
-
-    return Qlora()
-
-
-def _msat() -> Method:
-    from numeval_nb.models.msat.solvers import Msat
-
-    return Msat()
-
-
-def _classifiers() -> Method:
-    from numeval_nb.models.mamet.classifiers import Classifiers
-
-    return Classifiers()
-
-
-def _readers() -> Method:
-    from numeval_nb.models.edigit.readers import Readers
-
-    return Readers()
-
-
-def _inference() -> Method:
-    from numeval_nb.models.scalefree.inference import Inference
-
-    return Inference()
+def _imported(name: str) -> Callable[[], Method]:
+    return lambda: resolve_name(f"numeval_nb.models.{name}")()
 
 
 Config = ExpertConfig | SolverConfig | ClassifierConfig | ReaderConfig | InferenceConfig
 METHODS: dict[str, Callable[[], Method]] = {
-    "qlora": _qlora,
-    "writer": _msat,
-    "reasoner": _msat,
-    "classifier": _classifiers,
-    "inference": _inference,
-    **dict.fromkeys(READERS, _readers),
+    "qlora": _imported("mamet.experts:Qlora"),
+    "writer": _imported("msat.solvers:Msat"),
+    "reasoner": _imported("msat.solvers:Msat"),
+    "classifier": _imported("mamet.classifiers:Classifiers"),
+    "inference": _imported("scalefree.inference:Inference"),
+    **dict.fromkeys(READERS, _imported("edigit.readers:Readers")),
 }

@@ -160,7 +160,7 @@ class Runner:
             shutil.rmtree(self.store.weights(spec.id, 1).with_name(RESUME), ignore_errors=True)
 
     def follow(self) -> None:
-        "In a process that does not lead the workers: take a share of each training, until dismissed."
+        "In a worker that does not lead: take a share of each training, until dismissed."
         while job := WORKERS.next_job():
             spec, weights = json.loads(job)
             self._fit(TrainingSpec.model_validate_json(spec), Path(weights))
@@ -207,13 +207,16 @@ class Runner:
         "Bring a finished evaluation's marks up to date with its task's scorer."
         if isinstance(spec.predictor, MaskedWordsRef) or not spec.data.is_in(self.folder):
             return
-        scorer = spec.data.to_task().scorer
+        task = spec.data.to_task()
+        scorer = task.scorer
         examples, old = self.examples(spec.data), self.store.predictions(spec.id)
         if not are_lines_of(scorer, examples, old):
             raise NumevalError(
                 f"{self.store.folder / spec.id}: it was scored on other examples than "
                 f"{spec.data.title} now has; move it away and run this again"
             )
+        if task.labels:  # a label's line has no mark to go stale
+            return
         new = [marked_again(scorer, *pair) for pair in zip(examples, old, strict=True)]
         if new != old:
             record = self.store.record(spec.id)

@@ -162,11 +162,13 @@ class PlainPath:
     def replies(self, prompts: Sequence[Tokens], ended: Ended) -> Written:
         written = [list[int]() for _ in prompts]
         live = list(range(len(prompts)))
+        # Each token reads all the weights once for its batch, so a CPU gains by larger ones.
+        budget = 4 * self.budget if self.model.device.type == "cpu" else self.budget
         while live:
             contexts = [(*prompts[index], *written[index]) for index in live]
             stage = max(32, *(len(written[index]) for index in live))
             going_on = []
-            for batch in self.batches(contexts, extra=stage // 4):  # most stop well before its end
+            for batch in padded_batches(contexts, budget, stage // 4):  # most stop well before that
                 for group in self._groups(contexts, batch):
                     replies = {live[n]: written[live[n]] for n in group}
                     self._extended([contexts[n] for n in group], replies, stage, ended)

@@ -5,11 +5,11 @@ __all__ = ['EncoderBase', 'write_weights', 'read_weights']
 
 # %% ../../../nbs/engine/encoders/base.ipynb #6e9ab8bf
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -17,15 +17,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForMaskedLM
 
-from ...core import NumevalError
+from ...core import NumevalError, progress
 from .unpadded import can_unpad, unpadded_states
 from ..kernels import keep_freed_memory
 from ..loading import load_checked, load_config, load_tokenizer, settle
-from ..padding import pad
+from ..padding import pad, padded_batches
 from ..precision import autocast, refuse_overflow
 from ..specs import ModelSpec, Runtime
 from ..tokens import Prompt
 from ..tree import Tokens
+
+_T = TypeVar("_T")
 
 # %% ../../../nbs/engine/encoders/base.ipynb #3f4660d6
 class EncoderBase:
@@ -113,6 +115,25 @@ class EncoderBase:
         "Token ids and a mask of the real ones. Few distinct widths mean few kernels to compile."
         width = min(self.limit, math.ceil(max(map(len, sequences)) / 4) * 4)
         return pad(sequences, self.runtime.device, self.tokenizer.pad_token_id, width)
+
+    def in_batches(
+        self,
+        title: str,
+        texts: Mapping[str, Tokens],
+        work: Callable[[list[str]], Iterable[_T]],  # a result for each id of a batch
+        budget: int = 3072,
+        extra: int = 0,
+    ) -> dict[str, _T]:
+        "The result for each of `texts`, which are read in batches of similar length."
+        ids = list(texts)
+        self.tokens_seen += sum(map(len, texts.values()))
+        done = dict[str, _T]()
+        with torch.no_grad(), progress(title, len(ids), "text") as bar:
+            for batch in padded_batches(list(texts.values()), budget, extra):
+                chosen = [ids[n] for n in batch]
+                done.update(zip(chosen, work(chosen), strict=True))
+                bar.update(len(batch))
+        return {id: done[id] for id in ids}
 
 # %% ../../../nbs/engine/encoders/base.ipynb #628ce6b5
 def write_weights(model: nn.Module, path: Path, only: Collection[str] | None = None) -> None:

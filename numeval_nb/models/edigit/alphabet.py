@@ -13,14 +13,12 @@ from torch import Tensor, nn
 class AlphabetEmbeddings(nn.Module):
     "The embeddings of `words`, of which only those of the token ids in `alphabet` are trained."
 
-    ids: Tensor  # of the alphabet's tokens
     rows: Tensor  # for each token id, its place in the alphabet, or -1
 
     def __init__(self, words: nn.Embedding, alphabet: Iterable[int]) -> None:
         super().__init__()
         ids = torch.tensor(sorted(alphabet))
         rows = torch.full((words.num_embeddings,), -1).index_copy(0, ids, torch.arange(len(ids)))
-        self.register_buffer("ids", ids, persistent=False)
         self.register_buffer("rows", rows, persistent=False)
         self.words = words.requires_grad_(False)
         self.trained = nn.Embedding(len(ids), words.embedding_dim, _weight=words.weight[ids])

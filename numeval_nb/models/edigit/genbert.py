@@ -20,6 +20,7 @@ from torch.nn import functional as F
 
 from ...core import NumevalError
 from ...engine.encoders.base import EncoderBase
+from ...engine.encoders.writing import write_greedily
 from ...engine.markers import add_form_tokens
 from ...engine.padding import pad, send
 from .alphabet import AlphabetEmbeddings
@@ -156,12 +157,13 @@ def _likelihood(
 
 def _greedy(decoder: _Decoder, output: _Output, first: int, last: int) -> list[list[int]]:
     "What each row writes between the tokens `first` and `last`."
-    ids = torch.full((len(decoder.mask), 1), first, device=decoder.mask.device)
-    while ids.shape[1] <= _LONGEST and not (ids == last).any(1).all():
-        likeliest = output.logits(decoder.extend(ids[:, -1:])).argmax(-1)
-        ids = torch.cat([ids, output.ids[likeliest]], 1)
-    rows = ids[:, 1:].tolist()
-    return [row[: row.index(last)] if last in row else row for row in rows]
+
+    def step(ids: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities, likeliest = output.logits(decoder.extend(ids)).softmax(-1).max(-1)
+        return output.ids[likeliest], probabilities
+
+    start = torch.full((len(decoder.mask), 1), first, device=decoder.mask.device)
+    return write_greedily(step, start, last, _LONGEST)[0]
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #ba66663a
 @dataclass(kw_only=True)

@@ -5,16 +5,15 @@ __all__ = ['Reader', 'Readers']
 
 # %% ../../../nbs/models/edigit/readers.ipynb #d8f77385
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ...core import Example, Extract, Inputs, NumevalError, progress
+from ...core import Example, Extract, Inputs, NumevalError
 from ...engine.encoders.base import EncoderBase, read_weights, write_weights
-from ...engine.padding import padded_batches
 from ...engine.specs import ModelSpec, Runtime
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
@@ -60,30 +59,24 @@ class Reader:
 
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Extract]:
         "Each question's answer."
-        pages = list(map(self.page, inputs.values()))
-        ids = list(inputs)
-        done = {}
-        self.base.tokens_seen += sum(map(len, pages))
-        with (
-            torch.no_grad(),
-            self.base.autocast(),
-            progress("reading", len(ids), "question") as bar,
-        ):
-            for batch in padded_batches([(0,) * len(page) for page in pages], 3072, 3):
-                answers = self.network.answers([pages[n] for n in batch])
-                for n, found in zip(batch, answers, strict=True):
-                    done[n] = Extract(
-                        ids[n],
-                        "ok",
-                        "; ".join(found.spans),
-                        confidence=found.confidence,
-                        program=found.program or None,
-                        sources=found.sources,
-                        spans=tuple(found.spans),
-                        tags=(found.kind, *pages[n].tags),
-                    )
-                bar.update(len(batch))
-        return [done[n] for n in range(len(ids))]
+        pages = {id: self.page(fields) for id, fields in inputs.items()}
+
+        def answered(ids: list[str]) -> Iterator[Extract]:
+            for id, found in zip(ids, self.network.answers([pages[id] for id in ids]), strict=True):
+                yield Extract(
+                    id,
+                    "ok",
+                    "; ".join(found.spans),
+                    confidence=found.confidence,
+                    program=found.program or None,
+                    sources=found.sources,
+                    spans=tuple(found.spans),
+                    tags=(found.kind, *pages[id].tags),
+                )
+
+        lengths = {id: (0,) * len(page) for id, page in pages.items()}
+        with self.base.autocast():
+            return list(self.base.in_batches("reading", lengths, answered, extra=3).values())
 
 # %% ../../../nbs/models/edigit/readers.ipynb #3fe0ca39
 def _of_like_length(batch: Sequence[_Item]) -> list[list[_Item]]:

@@ -4,7 +4,7 @@
 __all__ = ['Classifier', 'Classifiers']
 
 # %% ../../../nbs/models/mamet/classifiers.ipynb #6a82321c
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 from ...core import Example, Inputs, Prediction, inputs_of
 from ...engine.encoders.base import EncoderBase, read_weights, write_weights
-from ...engine.padding import padded_batches
 from ...engine.tokens import Prompt
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
@@ -83,18 +82,14 @@ class Classifier(nn.Module):
 
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
         "The likeliest label for each id."
-        ids = list(inputs)
-        items = self.tokens(inputs)
-        self.base.tokens_seen += sum(map(len, items))
-        done = {}
-        with torch.no_grad():
-            for batch in padded_batches(items, 3072):
-                confidences, labels = self([items[n] for n in batch]).softmax(1).max(1)
-                for n, label, confidence in zip(
-                    batch, labels.tolist(), confidences.tolist(), strict=True
-                ):
-                    done[n] = Prediction(ids[n], "ok", self.task.labels[label], "", confidence)
-        return [done[n] for n in range(len(ids))]
+        texts = dict(zip(inputs, self.tokens(inputs), strict=True))
+
+        def classified(ids: list[str]) -> Iterator[Prediction]:
+            confidences, labels = self([texts[id] for id in ids]).softmax(1).max(1)
+            for id, label, share in zip(ids, labels.tolist(), confidences.tolist(), strict=True):
+                yield Prediction(id, "ok", self.task.labels[label], "", share)
+
+        return list(self.base.in_batches("classifying", texts, classified).values())
 
 # %% ../../../nbs/models/mamet/classifiers.ipynb #065e5af2
 class Classifiers(EncoderMethod[ClassifierConfig]):

@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 from ...core import Inputs
 from ...engine.encoders.base import EncoderBase
-from ...engine.padding import padded_batches
 from ...engine.tokens import Prompt
 from .config import SolverConfig
 from .solvers import Solver
@@ -26,24 +25,22 @@ def masked_word_losses(
 ) -> list[float]:
     "Each text's mean loss in nats on 15% of its tokens: before training, or as `trained` left it."
     model = base.load(head=True)
-    names = list(inputs)
     if trained:
         config, weights = trained
         Solver(base, config, encoder=model.base_model).load(weights)
-    texts = [tuple(t.ids) for t in base.tokenize([Prompt(id, inputs[id]["text"]) for id in names])]
-    base.tokens_seen += sum(map(len, texts))
-    losses = [0.0] * len(texts)
-    for batch in padded_batches(texts, 1024):
-        ids, mask = base.padded([texts[n] for n in batch])
+    encoded = base.tokenize([Prompt(id, fields["text"]) for id, fields in inputs.items()])
+    texts = {id: tuple(tokens.ids) for id, tokens in zip(inputs, encoded, strict=True)}
+
+    def losses(names: list[str]) -> list[float]:
+        ids, mask = base.padded([texts[name] for name in names])
         hidden = torch.zeros_like(mask)
-        for row, n in enumerate(batch):
-            inner = range(1, len(texts[n]) - 1)
+        for row, name in enumerate(names):
+            inner = range(1, len(texts[name]) - 1)
             count = max(1, round(0.15 * len(inner)))
-            hidden[row, random.Random(names[n]).sample(inner, count)] = True
-        with torch.no_grad(), base.autocast():
+            hidden[row, random.Random(name).sample(inner, count)] = True
+        with base.autocast():
             logits = model(ids.masked_fill(hidden, base.tokenizer.mask_token_id), mask).logits
         by_token = F.cross_entropy(logits[hidden].float(), ids[hidden], reduction="none")
-        by_text = by_token.split(hidden.sum(1).tolist())
-        for n, token_losses in zip(batch, by_text, strict=True):
-            losses[n] = float(token_losses.mean())
-    return losses
+        return [float(own.mean()) for own in by_token.split(hidden.sum(1).tolist())]
+
+    return list(base.in_batches("scoring", texts, losses, budget=1024).values())

@@ -7,20 +7,21 @@ __all__ = ['Solver', 'Msat']
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ...core import Example, Inputs, NumevalError, Prediction, inputs_of, progress
+from ...core import Example, Inputs, NumevalError, Prediction, inputs_of
 from ...engine.encoders.base import EncoderBase, read_weights, write_weights
-from ...engine.padding import pad, padded_batches
+from ...engine.padding import pad
 from ...engine.training.encoder_method import EncoderMethod
 from ...engine.training.loop import Trainable
 from .adapters import add_adapters
 from .config import SolverConfig
-from .inputs import Backbone, Problem, encode_problems
+from .inputs import Problem, encode_problems
 from .reasoner import Reasoner
 from .writer import Writer
 from ...numerals.find import find_numerals
@@ -50,7 +51,7 @@ class Solver(nn.Module):
             if config.bottleneck:
                 add_adapters(self.encoder, config.bottleneck, seed)
             width = config.width or source
-            self.backbone: Backbone = (
+            self.backbone = (
                 Writer(source, width)
                 if config.kind == "writer"
                 else Reasoner(source, width, config.loss, config.squares)
@@ -91,16 +92,16 @@ class Solver(nn.Module):
             return self.backbone.loss(*self._states(problems), problems, targets)
 
     def _solved(
-        self, problems: Mapping[str, Problem], inputs: Mapping[str, Inputs]
+        self, problems: Mapping[str, Problem], inputs: Mapping[str, Inputs], ids: list[str]
     ) -> Iterator[Prediction]:
-        listed = list(problems.values())
+        listed = [problems[id] for id in ids]
         by_position = self.config.kind == "reasoner"
         if by_position:  # it is handed each number's position, and never its value
             listed = [
                 replace(p, numbers=tuple(map(Decimal, range(len(p.numbers))))) for p in listed
             ]
         solutions = self.backbone.solve(*self._states(listed), listed)
-        for id, (program, confidence) in zip(problems, solutions, strict=True):
+        for id, (program, confidence) in zip(ids, solutions, strict=True):
             text = inputs[id]["text"]
             words = tuple[str, ...]()
             if by_position and program:
@@ -111,21 +112,15 @@ class Solver(nn.Module):
 
     def predict(self, inputs: Mapping[str, Inputs]) -> list[Prediction]:
         "Each problem's answer and program. Its confidence is that of the least likely choice."
-        problems = encode_problems(self.base, inputs, self.config.numbers)
-        ids = list(inputs)
-        self.base.tokens_seen += sum(len(problem.tokens) for problem in problems)
-        usable = [n for n, problem in enumerate(problems) if problem.numbers]
-        done = {id: Prediction(id, "failed", None, "the text holds no number") for id in ids}
-        with (
-            torch.no_grad(),
-            self.base.autocast(),
-            progress("solving", len(usable), "problem") as bar,
-        ):
-            for batch in padded_batches([problems[n].tokens for n in usable], 3072):
-                chosen = {ids[usable[n]]: problems[usable[n]] for n in batch}
-                done |= {found.id: found for found in self._solved(chosen, inputs)}
-                bar.update(len(batch))
-        return list(done.values())
+        encoded = encode_problems(self.base, inputs, self.config.numbers)
+        problems = dict(zip(inputs, encoded, strict=True))
+        usable = {id: problem.tokens for id, problem in problems.items() if problem.numbers}
+        failed = {id: Prediction(id, "failed", None, "the text holds no number") for id in inputs}
+        with self.base.autocast():
+            solved = self.base.in_batches(
+                "solving", usable, partial(self._solved, problems, inputs)
+            )
+        return list((failed | solved).values())
 
 # %% ../../../nbs/models/msat/solvers.ipynb #b7422d35
 class Msat(EncoderMethod[SolverConfig]):

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...core import NumevalError
+from ...engine.encoders.writing import write_greedily
 from ...engine.padding import pad
 from .decoder import Decoder
 from .inputs import Problem, shown
@@ -72,31 +73,18 @@ def _program(tokens: Sequence[str], numbers: Sequence[Decimal]) -> str:
     )
 
 # %% ../../../nbs/models/msat/writer.ipynb #df1b14b7
-def _greedy(decoder: Decoder, states: Tensor, mask: Tensor) -> tuple[list[list[str]], list[float]]:
+def _greedy(decoder: Decoder, states: Tensor, mask: Tensor) -> tuple[list[list[int]], list[float]]:
     "The tokens that each row writes, and the probability of its least confident one."
-    written = [list[str]() for _ in range(len(states))]
-    confidences = [1.0] * len(states)
-    live = list(range(len(states)))
     sources = decoder.sources(states)
     past = list[Tensor]()
-    ids = torch.full((len(live), 1), _START, device=states.device)
-    while live and len(written[live[0]]) < _LONGEST:
-        logits, past = decoder.logits(ids, sources, mask, past)
-        probabilities, ids = logits.softmax(-1).max(-1)
-        unfinished = ids[:, 0] != _END
-        for row, id, probability in zip(
-            live, ids[:, 0].tolist(), probabilities[:, 0].tolist(), strict=True
-        ):
-            if id != _END:
-                written[row].append(_VOCABULARY[id])
-            confidences[row] = min(confidences[row], probability)
-        if not unfinished.all():
-            live = [row for row, keep in zip(live, unfinished.tolist(), strict=True) if keep]
-            ids = ids[unfinished]
-            mask = mask[unfinished]
-            sources = [s[unfinished] for s in sources]
-            past = [p[unfinished] for p in past]
-    return written, confidences
+
+    def step(ids: Tensor) -> tuple[Tensor, Tensor]:
+        logits, past[:] = decoder.logits(ids, sources, mask, past)
+        probabilities, tokens = logits.softmax(-1).max(-1)
+        return tokens, probabilities
+
+    first = torch.full((len(states), 1), _START, device=states.device)
+    return write_greedily(step, first, _END, _LONGEST)
 
 # %% ../../../nbs/models/msat/writer.ipynb #cc49908e
 class Writer(Decoder):
@@ -137,6 +125,6 @@ class Writer(Decoder):
         "Each problem's program, and the probability of its least confident token."
         written, confidences = _greedy(self, states, mask)
         return [
-            (_program(written[n], problem.numbers), confidences[n])
+            (_program([_VOCABULARY[id] for id in written[n]], problem.numbers), confidences[n])
             for n, problem in enumerate(problems)
         ]

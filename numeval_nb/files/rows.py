@@ -99,6 +99,8 @@ class Row:
     def number(self, part: str) -> str:
         "The same, where it is meant to be a number."
         text = self.text(part)
+        if text.isdecimal():
+            return text
         key = self.column(part)
         cell = self.cells[key]
         if _BOOKKEEPING.fullmatch(text):

@@ -30,7 +30,7 @@ class Numeral:
 
 
 def _plain(text: str) -> str:
-    if text.isascii() and text.isdigit():
+    if not text.strip("-.,0123456789"):
         return text
     signed = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     return re.sub(f"{SEPARATOR}| ", ",", signed)
@@ -46,7 +46,8 @@ _HUGE = re.compile(r"(?:\d|\d*\.\d+|\d+(?=[eE][-+−]))[eE][-+−]?\d{4,}+(?![\w
 def find_numerals(text: str) -> list[Numeral]:
     "Every number written in digits in `text`, in order, with its exact value."
     found = list[Numeral]()
-    for match in SCANNER.finditer(_FULLWIDTH.sub(lambda digit: str(int(digit[0])), text)):
+    scanned = text if text.isascii() else _FULLWIDTH.sub(lambda digit: str(int(digit[0])), text)
+    for match in SCANNER.finditer(scanned):
         if match["numeral"]:
             start, end = match.span()
             numeral = text[start:end]

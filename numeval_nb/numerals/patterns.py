@@ -51,7 +51,8 @@ _SPACED = f"[0-9]{{1,3}}{thousands(' ')}{{1,5}} 000(?![0-9]){_GROUP}*"
 _INDIAN = f"(?<![0-9],)[1-9][0-9]?(?:,[0-9]{{2}}){{1,6}}{thousands(',')}(?!,[0-9])"
 _INTEGER = f"(?:{_SPACED}|{_INDIAN}|[0-9]{{1,3}}{_GROUP}+|[0-9]+)"
 SCANNER = re.compile(
-    "(?<=[0-9])x(?=[0-9])"  # 10x20 is two numerals
+    r"\s[^0-9]*\s"  # a run of words with no digit, which is most of a text
+    "|(?<=[0-9])x(?=[0-9])"  # 10x20 is two numerals
     f"|\\\\(?:{'|'.join(_LATEX_OPERATORS + _LATEX_SYMBOLS)})(?=[0-9])"
     f"|(?=[A-Z]{{1,3}}s?[0-9]++(?![A-Za-z_]+[0-9]))(?:{'|'.join(_CURRENCIES)})(?=[0-9])"
     f"|{_LETTER}(?:{_LETTER}|_)*+(?:[0-9](?:{_LETTER}|[0-9_]|\\.(?=[0-9]))*+)?"

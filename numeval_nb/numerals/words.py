@@ -23,7 +23,8 @@ _BELOW_100 = (
 )
 _BELOW_1000 = rf"(?:(?:{_BELOW_100}|a) hundred\b(?:(?: and)? {_BELOW_100})?|{_BELOW_100})"
 _WORDS = re.compile(
-    rf"\b(?:(?:{_BELOW_1000}|a) (?:thousand\b(?:(?: and)? {_BELOW_1000})?|dozen\b)|{_BELOW_1000})",
+    r"\b(?=a |ze|on|t[ehw]|f[io]|s[ei]|e[il]|ni)"  # which rules most words out quickly
+    rf"(?:(?:{_BELOW_1000}|a) (?:thousand\b(?:(?: and)? {_BELOW_1000})?|dozen\b)|{_BELOW_1000})",
     re.IGNORECASE | re.ASCII,
 )
 

@@ -32,8 +32,9 @@ def _digits(value: Decimal) -> int:
 
 
 def _but_for_float_error(exact: Decimal, printed: Decimal) -> bool:
-    from_float = _digits(printed) >= 16 and printed == Decimal(repr(float(printed)))
-    if not from_float or float(printed).is_integer() or 10 < _digits(exact) < 40:
+    if float(printed).is_integer() or _digits(printed) < 16:
+        return False
+    if printed != Decimal(repr(float(printed))) or 10 < _digits(exact) < 40:
         return False
     return abs(float(exact) - float(printed)) <= 4 * math.ulp(float(printed))
 
@@ -42,6 +43,8 @@ def _is_right(answer: Decimal, gold: Decimal, question: str, tolerance: str | No
     if answer == gold or _but_for_float_error(answer, gold) or _but_for_float_error(gold, answer):
         return True
     power = Asked(question).power  # "2.5" answers "how many million?" as "2.5 million" does
+    if not power and not tolerance:
+        return False
     errors = (abs(Fraction(answer) * size - Fraction(gold)) for size in {1, 10**power})
     return min(errors) <= Fraction(tolerance or 0)
 

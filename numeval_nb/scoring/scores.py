@@ -7,7 +7,7 @@ __all__ = ['Item', 'data_frame', 'Scores', 'scores_of', 'reading_of', 'score']
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from os import PathLike
@@ -235,11 +235,12 @@ def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
         raise NumevalError(f"{name}: every reply is empty; {advice}")
 
 
-def _scores(tally: _Tally, items: Mapping[int, Item], metric: str, official: bool) -> Scores:
+def _scores(tally: _Tally, items: Sequence[dict[str, Any]], metric: str, official: bool) -> Scores:
+    "`items` has the fields of each item, if they are kept."
     all_questions, all_groups = tally.questions.numbers()
     numbered = [
-        replace(item, question_number=int(all_questions[n]), group=int(all_groups[n]))
-        for n, item in items.items()
+        Item(**fields | {"question_number": int(all_questions[n]), "group": int(all_groups[n])})
+        for n, fields in enumerate(items)
     ]
     scored = np.array(tally.scored, bool)
     _, first, questions = np.unique(all_questions[scored], return_index=True, return_inverse=True)
@@ -281,7 +282,7 @@ def scores_of(
     "The score of `source`. Without `keep_items`, a file need not fit in memory."
     metric = look_up("metric", metric, _METRICS)
     tally = _Tally()
-    items = dict[int, Item]()
+    items = list[dict[str, Any]]()
     cut_off = set[int]()
 
     def scored_rows() -> Iterator[tuple[int, Row]]:
@@ -292,7 +293,7 @@ def scores_of(
             item = _item(row)
             number = tally.add(item, row)
             if keep_items:
-                items[number] = item
+                items.append(dict(vars(item)))
             if row.status == "cut off":
                 cut_off.add(number)  # it is read all the same, as its gold may be a label
             if item.is_scored:
@@ -305,7 +306,7 @@ def scores_of(
             continue
         tally.mark(number, mark, tolerance)
         if keep_items:
-            items[number] = replace(items[number], answered=mark.answer is not None, **vars(mark))
+            items[number].update(vars(mark), answered=mark.answer is not None)
     _refuse_hollow(tally, str(source) if isinstance(source, str | PathLike) else name, metric)
     return _scores(tally, items, metric, official)
 

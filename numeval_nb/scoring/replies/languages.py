@@ -29,21 +29,19 @@ _WORD = re.compile(r"(?<![\\\w'’-])[^\W\d_]{2,}")
 _OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
 _PLAINLY_ENGLISH = re.compile(r" (?:the|and|are|many|much|she|his|that|for|answer is) ")
 _ACCENT = re.compile(r"[À-ÖØ-öø-ɏ\u0400-\u1fff\u3040-\ud7af]")  # or a letter of another script
+_SIGN = re.compile("|".join([*ANSWER_WORDS, "¿"]))
 
 
 def is_foreign(text: str, margin: int = 0) -> bool:
     "Whether `text` has more signs of another language than of English, by over `margin`."
-    if (
-        not margin
-        and _PLAINLY_ENGLISH.search(text)
-        and (text.isascii() or not _ACCENT.search(text))
-    ):
+    is_ascii = text.isascii()
+    if not margin and _PLAINLY_ENGLISH.search(text) and (is_ascii or not _ACCENT.search(text)):
         return False  # most replies, and quickly
-    if len(_OTHER_SCRIPT.findall(text)) > 2 * margin + len(re.findall("[A-Za-z]", text)):
+    other_letters = 0 if is_ascii else len(_OTHER_SCRIPT.findall(text))
+    if other_letters and other_letters > 2 * margin + len(re.findall("[A-Za-z]", text)):
         return True
     words = _WORD.findall(text)
-    english = sum(word.lower() in ENGLISH_WORDS for word in words)
     common = [word for word in words if word.islower()]  # a name may be from any language
     foreign = sum(word in _FOREIGN or not word.isascii() for word in common)
-    foreign += sum(map(text.count, (*ANSWER_WORDS, "¿")))
-    return foreign > margin + english
+    foreign += len(_SIGN.findall(text))
+    return foreign > margin and foreign > margin + sum(w.lower() in ENGLISH_WORDS for w in words)

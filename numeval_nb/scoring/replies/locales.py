@@ -5,6 +5,7 @@ __all__ = ['writes_decimal_comma', 'with_decimal_point', 'with_english_marks']
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #b641be1c
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from ...numerals.patterns import grouped_number
@@ -48,10 +49,17 @@ def _decimal_marks(text: str) -> set[str]:
     return {mark for number in numbers if (mark := _decimal_mark(number, may_use_comma))}
 
 
+_DECISIVE_LEAD = 50
+
+
 def writes_decimal_comma(texts: Iterable[str]) -> bool:
     "Whether `texts` plainly use a decimal comma: over twice as many show one as show a point."
-    marks = [mark for text in texts for mark in _decimal_marks(text)]
-    return marks.count(",") > 2 * marks.count(".")
+    marks = Counter[str]()
+    for text in texts:
+        marks.update(_decimal_marks(text))
+        if marks["."] - marks[","] >= _DECISIVE_LEAD:
+            break
+    return marks[","] > 2 * marks["."]
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #fc67b6d0
 def _pointed(text: str, marks: tuple[str | None, ...]) -> str:

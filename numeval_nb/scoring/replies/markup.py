@@ -115,6 +115,9 @@ def _spelled(match: re.Match[str]) -> str:
 # %% ../../../nbs/scoring/replies/markup.ipynb #074c5d6a
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _OTHER_SIGNS = str.maketrans("－＋／＝％＄￥￡٫٬٪", "-+/=%$¥£.,%")
+_MAY_BE_OTHER = re.compile(
+    "[\u0660-\u1fff\ua620-\U0001fbff]"
+)  # no such digit or sign is outside it
 _WIDE_POINT = re.compile(r"(?<=\d)．(?=\d)")
 # Next to ASCII digits, this comma ends a clause of Chinese.
 _WIDE_COMMA = re.compile(r"(?<=[０-９])，(?=[０-９]{3}(?!\d))")
@@ -122,7 +125,7 @@ _WIDE_COMMA = re.compile(r"(?<=[０-９])，(?=[０-９]{3}(?!\d))")
 
 def ascii_numbers(text: str) -> str:
     "`text` with fullwidth numbers, and the digits of other scripts, in ASCII."
-    if text.isascii():
+    if text.isascii() or not _MAY_BE_OTHER.search(text):
         return text
     text = _WIDE_COMMA.sub(",", _WIDE_POINT.sub(".", text))
     return _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text).translate(_OTHER_SIGNS)

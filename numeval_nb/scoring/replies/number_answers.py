@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import dropwhile
 
 from ...numerals.find import find_numerals
+from ...numerals.patterns import grouped_number
 from ...numerals.words import find_number_words
 from .languages import is_foreign
 from .markup import BOLD, plain
@@ -40,6 +41,7 @@ _GIVES_UP = re.compile(
     r"|\A\W*(?:unknown|undefined|none|null)\W*\Z"
 )
 _MOST_LINES = 200
+_ALONE = re.compile(rf"(?!.{{80}})\$?(-?{grouped_number()})\.?")
 _BARE = re.compile(r"[⟪$£€ ]*[-−]?\.?\d[\d.,/]*%?(?: [a-z]+){0,2}[⟫$.]*")
 _RESULT = re.compile(r"=[ $⟪]*([-−]?\.?\d[^\n=]{0,40})")
 _EQUALS = re.compile(r"(?:=|\b(?:is|equals|has))[ $⟪]+\Z")
@@ -119,7 +121,15 @@ def _emphasised(lines: Sequence[str], last: Quantity, asked: Asked) -> Quantity 
     return None if results or goes_on or CONCLUDES.match(later[-1]) else bold
 
 
+def _number_alone(text: str) -> Quantity | None:
+    "The number in `text` if there is nothing else to weigh, as in most boxes and last lines."
+    match = _ALONE.fullmatch(text)
+    return Quantity(*match.span(1), Decimal(match[1].replace(",", "")), "") if match else None
+
+
 def _unstated(text: str, asked: Asked) -> Quantity | None:
+    if alone := _number_alone(text.rpartition("\n")[2].removeprefix("A: ")):
+        return alone
     lines = sentences(text)
     is_cut_off = len(lines) > 1 and not _REMARK.match(lines[-1]) and stops_short(text)
     lines = [line for line in lines if not _REMARK.match(line)] or lines
@@ -149,6 +159,8 @@ _WORKING = re.compile(r"(?i)\W*(?:step|let|first|to (?:find|solve|calculate)|we|
 
 
 def _stated(statement: Statement, asked: Asked) -> Quantity | None:
+    if alone := _number_alone(statement.text):
+        return alone
     lines = sentences(statement.text)
     if not lines:
         return NO_ANSWER if statement.kind == "closed" else None

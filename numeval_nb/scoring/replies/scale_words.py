@@ -47,7 +47,6 @@ def _word() -> re.Pattern[str]:
     )
 
 
-_STEMS = ("mil", "Mil", "mio", "Mio", "mrd", "Mrd")
 _MAY_HAVE_ONE = re.compile(
     r"[0-9]\s?(?:[\u0400-\u0e7f\u3040-\ud7af]|[Mm](?:io|rd|il+(?:[hjoy]|ia|ion(?!s?\b)|ón)|il(?:a|le)?\b))"
 )
@@ -92,7 +91,8 @@ def _scaled(text: str, first: re.Match[str], unscaled: int) -> tuple[Fraction, i
 
 def without_scale_words(text: str, question: str = "") -> str:
     "`text` with numbers such as `13万` in digits. The word that `question` asks for is a unit."
-    has_stem = not text.isascii() or any(stem in text for stem in _STEMS)  # which is quick to see
+    lower = text.lower() if text.isascii() else ""
+    has_stem = not lower or "mil" in lower or "mio" in lower or "mrd" in lower  # quick to see
     if not (has_stem and _MAY_HAVE_ONE.search(text)) and not is_foreign(text):
         return text
     unscaled = power_asked(question)

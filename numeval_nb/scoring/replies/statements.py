@@ -7,7 +7,7 @@ __all__ = ['CONCLUDES', 'Statement', 'sentences', 'statements', 'final_answer', 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from typing import Literal
 
 from .languages import ANSWER_WORDS, is_foreign
@@ -131,11 +131,11 @@ def _in_prose(text: str) -> Iterator[Statement]:
     for mark in _HASHES.finditer(text):
         if not _NUMBERED_HEADING.match(text, mark.start()):
             found.append((True, mark.end(), "direct", ""))
-    for mark in _HEADING.finditer(f"\n{text}"):
-        found.append((True, mark.end(), "labelled", ""))
-    for mark in chain(
-        _PHRASE.finditer(text), _FOREIGN_PHRASE.finditer(text) if is_foreign(text) else ()
-    ):
+    phrases = list(_FOREIGN_PHRASE.finditer(text)) if is_foreign(text) else []
+    if "answer" in text.lower():
+        phrases += _PHRASE.finditer(text)
+        found += [(True, mark.end(), "labelled", "") for mark in _HEADING.finditer(f"\n{text}")]
+    for mark in phrases:
         would = (mark["verb"] or "").lower() == "would be"
         supposed = would and _SUPPOSES.search(text, max(0, mark.start() - 200), mark.start())
         if not any(start < mark.start() < end for start, end, _ in boxes):
@@ -165,10 +165,10 @@ def final_answer(solution: str) -> str:
 _LABELS_QUESTION = re.compile(
     r"\n[ #*\[]*+(?:Q|Question|Problem|Exercise|Instruction|Human|User|Passage|Premise)"
     r"(?: ?\d+)?\**[:\]]"
-    r"|<\|im_start\|>user|<start_of_turn>user|<\|start_header_id\|>user|<\|endoftext\|>"
 )
 _ASKS = re.compile(
     rf"{_LABELS_QUESTION.pattern}|\n(?=(?!Wait|So\b|Is th)[^\n]*+(?<=\?)\n+(?:Answer|A):)"
+    r"|<\|im_start\|>user|<start_of_turn>user|<\|start_header_id\|>user|<\|endoftext\|>"
 )
 _PREAMBLE = re.compile(
     r"(?i)\W*(?:sure|ok|okay|certainly|of course|let|here|solution|step|to solve)\b"
@@ -202,15 +202,15 @@ _OPENS_PROMPT = re.compile(
 
 def after_echo(text: str, question: str) -> str:
     "`text` without the prompt that it begins with, if that ends in `question`."
-    words = question.split()
-    if len(words) < 3 and len(question) < 12 or not words or words[-1] not in text:
+    *first_words, last_word = question.rsplit(maxsplit=2) or [""]
+    if (len(first_words) < 2 and len(question) < 12) or not last_word or last_word not in text:
         return text
     spaced = " ".join(text.split())
-    head, found, _ = spaced.partition(" ".join(words))
+    head, found, _ = spaced.partition(" ".join(question.split()))
     if not found:
         return text
     rest = text.split(maxsplit=len(f"{head}{found}".split()) - 1)[-1]
-    end = len(text) - len(rest) + rest.index(words[-1]) + len(words[-1])
+    end = len(text) - len(rest) + rest.index(last_word) + len(last_word)
     prompt = f"\n{text[:end]}"
     first = _ASKS.search(prompt) or re.search(r"\n[^\n?？]*[?？]\s*(?:\n|\Z)", prompt)
     lead = prompt[: first.start()] if first else head
@@ -258,8 +258,9 @@ def _breaks_off(text: str) -> bool:
 def answering_text(reply: str, question: str = "") -> str:
     "The part of `reply` that answers `question`: no echo, no thinking and no further questions."
     text = after_echo(final_text(reply) or "", question)
-    asks = _ASKS if "?" in text else _LABELS_QUESTION  # which is quicker
-    for _, ask in zip(range(_MOST_STATEMENTS), asks.finditer(text), strict=False):
+    may_be_unlabelled = "?" in text or "<|" in text or "<start" in text
+    asks = _ASKS if may_be_unlabelled else _LABELS_QUESTION  # which is quicker
+    for ask in islice(asks.finditer(text), _MOST_STATEMENTS):
         head = text[: ask.start()].strip()
         asked = text[ask.end() :].lstrip(" *\n").partition("\n")[0]
         if _has_answered(head, asked, question, labelled=ask[0] != "\n"):

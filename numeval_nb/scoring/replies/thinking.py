@@ -9,21 +9,29 @@ import re
 # %% ../../../nbs/scoring/replies/thinking.ipynb #b10c8f75
 _TAG = r"(?i:(?:\w{1,12}:)?(?:think|thinking|thoughts?|reasoning|scratchpad))"
 _OPENS = re.compile(
-    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
-    r"|<\|channel\|?>(?:analysis|thought)"
+    rf"<(?:{_TAG}>|\|(?:begin_of_thought|START_THINKING)\|>|\|channel\|?>(?:analysis|thought))"
 )
 _MARK = re.compile(
-    rf"{_OPENS.pattern}|</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>"
+    rf"{_OPENS.pattern}|</{_TAG}>|<\|(?:end_of_thought|END_THINKING)\|>"
     r"|<\|channel\|>final(?:\s*<\|constrain\|>\w+)?(?:<\|message\|>)?|<channel\|>"
 )
+_OTHER_MARKS = {
+    "[THINK]": "<think>",
+    "[/THINK]": "</think>",
+    "◁think▷": "<think>",
+    "◁/think▷": "</think>",
+    "assistantfinal": "</think>",
+}
 
 
 def final_text(reply: str) -> str | None:
     "`reply` without its thinking, or None if it never stops thinking."
     if re.match(r"\s*analysis[A-Z]", reply):  # gpt-oss, decoded without its special tokens
         reply = f"<think>{reply}"
-    reply = reply.replace("assistantfinal", "</think>")
-    if not any(sign in reply for sign in ("<", "THINK]", "◁")):
+    for other, usual in _OTHER_MARKS.items():
+        if other[0] in reply:  # which is quicker to see
+            reply = reply.replace(other, usual)
+    if "<" not in reply:
         return reply.strip()
     kept = list[str]()
     start = 0

@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from numeval_nb import encode
-from numeval_nb.diagnosis.questions import generated_round
+from numeval_nb.diagnosis.probes.probe import Plan
+from numeval_nb.diagnosis.probes.registry import planned_rounds
 
 KEY = "a-key-for-this-test"
-GOLDS = {
-    encode(q.text, q.form or "original"): q.gold for n in range(12) for q in generated_round(n)
-}
+GENERATED = [q for round in planned_rounds(Plan(rounds=12, only=["skills"])) for q in round]
+GOLDS = {encode(q.text, q.form or "original"): q.gold for q in GENERATED}
 TRIVIAL = "What is 1 plus 1?"  # asked after a failure
 GOLDS[TRIVIAL] = "2"
 

@@ -12,10 +12,11 @@ from numeval_nb.book.diagnoses import reference
 from numeval_nb.book.false_alarms import alarms_sheet, falling, simulated, steady
 from numeval_nb.diagnosis import examine
 from numeval_nb.diagnosis.evidence.changes import change, changes
-from numeval_nb.diagnosis.marks import Mark
-from numeval_nb.diagnosis.rounds import Plan, planned_rounds
-from numeval_nb.diagnosis.subjects import Subject
-from numeval_nb.diagnosis.views.faults import faults
+from numeval_nb.diagnosis.grading import Graded
+from numeval_nb.diagnosis.probes.probe import Plan
+from numeval_nb.diagnosis.probes.registry import faults, planned_rounds
+from numeval_nb.diagnosis.questions import Cell, Question
+from numeval_nb.diagnosis.respondents import Respondent
 from numeval_nb.engine.endpoints import Reply
 
 
@@ -45,8 +46,8 @@ def is_long_sum(question, digits=16):
 
 @pytest.mark.parametrize("level", [70, 85, 95])
 def test_a_steady_solver_is_seldom_accused(level, no_data):
-    planned = planned_rounds(Plan(), no_data, None)
-    named = [faults(simulated(steady(level), seed, Plan(), planned)) for seed in range(20)]
+    planned = planned_rounds(Plan(data=no_data))
+    named = [faults(simulated(steady(level), seed, planned)) for seed in range(20)]
     assert sum(any(name.startswith("length/") for name in names) for names in named) <= 2
     assert sum(map(bool, named)) <= 2
 
@@ -64,7 +65,7 @@ def test_a_whole_default_report_seldom_finds_a_fault_in_a_noisy_solver(tmp_path)
 
 @pytest.mark.parametrize(("operation", "digits"), [("add", 13), ("multiply", 2), ("compare", 100)])
 def test_a_fall_from_97_to_50_is_found_where_it_is(operation, digits):
-    found = [simulated(falling(operation, digits), seed, Plan(), []) for seed in range(20)]
+    found = [simulated(falling(operation, digits), seed) for seed in range(20)]
     assert sum(faults(each) == [f"length/{operation}"] for each in found) >= 19
     lengths = [curve["breaks_at"] for each in found for curve in each["operations"]]
     assert lengths.count(digits) >= 18
@@ -89,9 +90,9 @@ def test_a_break_is_a_fall_from_the_models_own_level():
 @pytest.mark.parametrize("curve", ["add", "fresh"])
 def test_a_fall_that_new_questions_do_not_show_is_no_break(curve, no_data):
     def unlucky(question):
-        return 0 if question.cell == f"{curve}/4" else 100
+        return 0 if question.cell == Cell(curve, "4") else 100
 
-    found = simulated(unlucky, 0, Plan(), planned_rounds(Plan(), no_data, None))
+    found = simulated(unlucky, 0, planned_rounds(Plan(data=no_data)))
     (trial,) = (found["fresh"] if curve == "fresh" else found["operations"][0])["trials"]
     assert (trial["digits"], trial["verdict"]) == (4, "no loss") and not faults(found)
 
@@ -126,7 +127,7 @@ def test_a_model_that_never_had_the_skill_is_told_so():
 
 
 def cell(outcomes):
-    return [Mark("", n, "", "", "", outcome, 0) for n, outcome in enumerate(outcomes)]
+    return [Graded(Question(Cell("", ""), n, "", ""), "", grade) for n, grade in enumerate(outcomes)]
 
 
 def drawn(rng, percent, count):
@@ -194,7 +195,7 @@ def cut_off(monkeypatch):
                 status = "cut off" if where(question.text) else "ok"
                 yield index, Reply(str(solver(question.text)), status)
 
-        monkeypatch.setattr(examine, "subject", lambda *_, **__: Subject("m", replies))
+        monkeypatch.setattr(examine, "_respondent", lambda *_, **__: Respondent("m", replies))
         return examined("m", **options)
 
     return run

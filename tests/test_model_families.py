@@ -14,7 +14,8 @@ from transformers import (
 
 from numeval_nb import NumevalError, report
 from numeval_nb.diagnosis.questions import Question
-from numeval_nb.diagnosis.subjects import Asking, subject
+from numeval_nb.diagnosis.respondents import Asking
+from numeval_nb.diagnosis.local import load
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
 from numeval_nb.engine.tokens import Prompt
@@ -149,7 +150,7 @@ def test_a_model_that_thinks_with_no_marker_in_its_template_is_left_to(thinks, t
     thought = ["<think>", "Hmm", "</think>"] if thinks else []
     model = reciting(tokenizer, "<|assistant|>", *thought, "neutral", tokenizer.eos_token)
     spec = saved(tmp_path, model, tokenizer)
-    who = subject(tmp_path, Asking(), FP32)
+    who = load(str(tmp_path), Asking(), FP32, nf4=False, rank=True)
     question = Question("cell", 0, "Which?", "neutral", choices=("entailment", "neutral"))
     assert who.ranks != thinks
     assert who.prompt(question).endswith("<|assistant|>" if thinks else "Answer:")
@@ -170,6 +171,6 @@ def test_a_sequence_to_sequence_models_own_penalties_are_dropped(tokenizer, tmp_
     for penalties in ({}, {"repetition_penalty": 9.0, "no_repeat_ngram_size": 1}):
         model.generation_config.update(**penalties)
         saved(tmp_path, model, tokenizer)
-        who = subject(tmp_path, Asking(max_new_tokens=8), FP32)
+        who = load(str(tmp_path), Asking(max_new_tokens=8), FP32, nf4=False, rank=True)
         written += who.replies([Question("cell", 0, "Repeat 7777.", "7777")])
     assert written[0] == written[1] and written[0][1].text

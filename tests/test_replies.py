@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from numeval_nb import drop_score, extract_choice, extract_number, number_match
-from numeval_nb.diagnosis.questions import generated_round
+from mock_endpoint import GENERATED
 from numeval_nb.scoring.replies.extract import gold_number
 
 
@@ -141,7 +141,7 @@ STYLES = [
 
 @pytest.mark.parametrize("style", STYLES)
 def test_one_reader_serves_numbers_choices_and_spans(style):
-    for question in (question for round in range(4) for question in generated_round(round)):
+    for question in (question for question in GENERATED if question.round < 4):
         if not question.choices:
             reply = style.format(answer=question.gold, other=7777)
             assert number_match(reply, question.gold, question.text), (question.text, reply)

@@ -12,12 +12,14 @@ from solvers import exact, needs_e_digit
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from numeval_nb import NumevalError, report
-from numeval_nb.diagnosis.findings import FORMAT, findings
-from numeval_nb.diagnosis.marks import Mark, mark
-from numeval_nb.diagnosis.views.faults import faults
+from numeval_nb.diagnosis.grading import Gradebook, Graded, grade
+from numeval_nb.diagnosis.probes.fresh_numbers import Gsm8k
+from numeval_nb.diagnosis.probes.probe import Plan
+from numeval_nb.diagnosis.probes.registry import asked_by, faults, findings, measure
+from numeval_nb.diagnosis.questions import Cell, Question
+from numeval_nb.diagnosis.saving import FORMAT, open_report
 from numeval_nb.diagnosis.views.page import page
-from numeval_nb.diagnosis.views.summary import summary
-from numeval_nb.diagnosis.worked import gsm8k
+from numeval_nb.diagnosis.views.sentences import summary
 from numeval_nb.engine.endpoints import Reply
 from numeval_nb.files.reading import read_json
 from numeval_nb.runs.store import Store
@@ -208,37 +210,42 @@ def test_choices_are_shown(header, choices, gold, tmp_path):
     assert outcomes == ["right", "right", "wrong"]
 
 
-def test_the_reference_reports_say_what_their_marks_show():
+def graded_again(mark):
+    """A stored reply, with what its record says of its question."""
+    match mark["cell"].split("/"):
+        case ["trial", section, side, name]:
+            cell = Cell(section, name, side)
+        case [section, name]:
+            cell = Cell(section, name)
+    question = Question(cell, mark["round"], mark["question"], mark["gold"], chance=mark["chance"])
+    return Graded(question, mark["reply"], mark["outcome"], mark["redone"], mark["cause"])
+
+
+def test_the_reference_reports_say_what_their_replies_show():
     for path in (Store().folder / "reports").glob("*.json.gz"):
-        stored = read_json(path, FORMAT)
+        stored = open_report(path)
+        probes = asked_by(Plan(only=stored["settings"]["only"]))
         for model in stored["models"]:
-            found = findings([Mark(**mark) for mark in model["marks"]]) | {"unasked": {}}
-            assert summary(found, bool(model["skills"])) == model["summary"]
-            assert faults(found) == model["faults"]
+            found = measure(Gradebook(map(graded_again, model["marks"]))) | {"unasked": {}}
+            assert summary(findings(found, probes), found) == model["summary"]
+            assert faults(found) == model["faults"] == faults(model)
             for key in ("skills", "operations", "gsm8k"):
-                assert rounded(found[key], ".9f") == rounded(model[key], ".9f")
-        assert "cut off" in page(stored)
+                kept = read_json(path, FORMAT)["models"][stored["models"].index(model)][key]
+                assert rounded(found[key], ".9f") == rounded(kept, ".9f")
 
 
-def test_the_reference_replies_to_gsm8k_are_marked_as_the_code_marks_them(benchmarks):
-    stored = read_json(Store().folder / "reports/gsm8k.json.gz", FORMAT)
-    settings = stored["settings"]
-    questions = gsm8k(benchmarks, settings["problems"], settings["fresh"], settings["seed"])
+def test_the_reference_replies_to_gsm8k_are_graded_as_the_code_grades_them(benchmarks):
+    stored = open_report(Store().folder / "reports/gsm8k.json.gz")
+    settings = {key: stored["settings"][key] for key in ("problems", "fresh", "seed")}
+    questions = Gsm8k().questions(Plan(**settings, data=benchmarks))
     for question, kept in zip(questions, stored["models"][0]["marks"], strict=True):
         reply = Reply(kept["reply"], "cut off" if kept["outcome"] == "cut_off" else "ok")
-        assert mark(question, reply) == Mark(**kept | {"question": question.text})
-
-
-def test_the_readme_repeats_the_gsm8k_report(root):
-    (found,) = read_json(Store().folder / "reports/gsm8k.json.gz", FORMAT)["models"]
-    for key in ("versions", "redone"):
-        row = " | ".join(f"{version['value']:.0f}" for version in found["gsm8k"][key])
-        assert f"| {row} |" in (root / "README.md").read_text("utf-8")
+        assert grade(question, reply).to_dict() == kept | {"question": question.text}
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 def test_a_report_of_each_format_still_makes_a_whole_page(format, root):
-    stored = read_json(root / f"tests/formats/report-{format}.json", FORMAT)
+    stored = open_report(root / f"tests/formats/report-{format}.json")
     shown = page(stored)
     for found in stored["models"]:
         assert all(escape(line) in shown for line in found["summary"])

@@ -9,20 +9,21 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from ..diagnosis.errors.explaining import KIND_NAMES, explanation_of
-from ..diagnosis.findings import FORMAT
+from ..diagnosis.saving import open_report
 from ..diagnosis.views.page import model_html
+from ..display.sheets import Sheet
 from ..files.columns import Reading
 from ..files.reading import read_json
-from ..files.sheets import Sheet
 from ..runs.store import Store
+from ..solutions.explaining import KIND_NAMES, explanation_of
 
-_Record = Mapping[str, Any]
+_Record = dict[str, Any]
 
 
 def reference(path: str) -> Any:
     "The reference record at `path`."
-    return read_json(Store().folder / path, FORMAT)
+    file = Store().folder / path
+    return open_report(file) if file.parent.name == "reports" else read_json(file, 1)
 
 # %% ../../nbs/book/diagnoses.ipynb #28aa229c
 class Diagnoses(list[tuple[_Record, _Record]]):
@@ -37,7 +38,7 @@ class Diagnoses(list[tuple[_Record, _Record]]):
     def in_folder(cls, runs: str | Path | None) -> "Diagnoses":
         "Those of every report in a user's folder of runs."
         paths = sorted(Path(runs).expanduser().glob("reports/*.json")) if runs else []
-        return cls(pair for path in paths for pair in cls.of(read_json(path, FORMAT)))
+        return cls(pair for path in paths for pair in cls.of(open_report(path)))
 
     def _repr_html_(self) -> str:
         shown = "".join(
@@ -99,4 +100,4 @@ def failure_sheet(pair: _Record) -> Sheet:
     "A problem that a model solved, above the version of it that the model missed."
     rows = [["Question", "Right answer", "Reply"]]
     rows += [[mark["question"], mark["gold"], mark["reply"]] for mark in pair.values()]
-    return Sheet(f"As given, and then {pair['changed']['cell'].partition('/')[2]}", rows)
+    return Sheet(f"Solved as given, and then missed ({pair['changed']['cell']})", rows)

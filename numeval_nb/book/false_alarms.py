@@ -10,14 +10,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..diagnosis.findings import findings
-from ..diagnosis.marks import Mark, Outcome
+from ..diagnosis.grading import Graded
+from ..diagnosis.probes.probe import Plan, Round
+from ..diagnosis.probes.registry import faults, measure, planned_rounds
 from ..diagnosis.questions import WORDINGS, Question
-from ..diagnosis.rounds import Plan, planned_rounds
-from ..diagnosis.session import Session
-from ..diagnosis.subjects import Subject
-from ..diagnosis.views.faults import faults
-from ..files.sheets import Sheet
+from ..diagnosis.scheduler import Scheduler
+from ..display.sheets import Sheet
 
 Accuracy = Callable[[Question], float]  # in percent
 
@@ -32,36 +30,32 @@ def falling(operation: str, digits: int) -> Accuracy:
 
     def accuracy(question: Question) -> float:
         is_long = re.search(rf"\d{{{digits}}}", question.text)
-        return 50 if is_long and operation in question.cell.split("/") else 97
+        return 50 if is_long and question.cell.section == operation else 97
 
     return accuracy
 
 
-def simulated(
-    accuracy: Accuracy, seed: int, plan: Plan, planned: Sequence[Sequence[Question]]
-) -> dict[str, Any]:
-    "The findings on a solver whose luck depends on `seed`. It is asked `planned` too."
+def simulated(accuracy: Accuracy, seed: int, planned: Sequence[Round] = ()) -> dict[str, Any]:
+    "The measurements of a solver whose luck depends on `seed`. It is asked `planned` too."
 
-    def ask(questions: Sequence[Question]) -> Iterator[tuple[int, Mark]]:
-        for index, q in enumerate(questions):
-            luck = 100 * random.Random(f"{seed} {q.text}").random()
-            outcome: Outcome = "right" if luck < accuracy(q) else "wrong"
-            yield index, Mark(q.cell, q.round, q.text, q.gold, "", outcome, q.chance)
+    def ask(questions: Sequence[Question]) -> Iterator[tuple[int, Graded]]:
+        for index, question in enumerate(questions):
+            luck = 100 * random.Random(f"{seed} {question.text}").random()
+            yield index, Graded(question, "", "right" if luck < accuracy(question) else "wrong")
 
-    session = Session(Subject("simulated", lambda questions: ()), ask, plan)
-    session.run(planned)
-    return findings(session.marks)
+    scheduler = Scheduler("simulated", ask, Plan())
+    scheduler.run(planned)
+    return measure(scheduler.book)
 
 # %% ../../nbs/book/false_alarms.ipynb #223c41eb
 def error_rates(
     seeds: range, data: Path, levels: Sequence[int] = (70, 80, 85, 95)
 ) -> dict[str, Any]:
     "What default reports say of solvers that are steady at each of `levels`, and of falling ones."
-    plan = Plan()
-    planned = planned_rounds(plan, data, None)
+    planned = planned_rounds(Plan(data=data))
     alarms = {}
     for level in levels:
-        named = [faults(simulated(steady(level), seed, plan, planned)) for seed in seeds]
+        named = [faults(simulated(steady(level), seed, planned)) for seed in seeds]
         lengths = sum(any(name.startswith("length/") for name in names) for names in named)
         alarms[str(level)] = {"length": lengths, "any": sum(map(bool, named))}
     falls = {"found": 0, "misplaced": 0}
@@ -69,11 +63,11 @@ def error_rates(
         rng = random.Random(seed)
         operation = rng.choice(list(WORDINGS))
         digits = round(2 * 50 ** rng.random())
-        curves = simulated(falling(operation, digits), seed, plan, [])["operations"]
+        curves = simulated(falling(operation, digits), seed)["operations"]
         if breaks_at := next(curve["breaks_at"] for curve in curves if curve["name"] == operation):
             falls["found"] += 1
             falls["misplaced"] += breaks_at != digits
-    sections = sorted({question.cell.partition("/")[0] for batch in planned for question in batch})
+    sections = sorted({question.cell.section for batch in planned for question in batch})
     asked = {"format": 1, "seeds": [seeds.start, seeds.stop], "sections": sections}
     return asked | {"steady": alarms, "falling": falls}
 

@@ -9,41 +9,41 @@ from typing import Any
 
 from scipy.special import bdtrc
 
-from ..marks import Mark, cells_of
+from ..grading import Cells, Gradebook, Graded
 
 _TOLERATED = 0.05
 _Row = dict[str, Any]
 
 # %% ../../../nbs/diagnosis/evidence/cut_offs.ipynb #c38c8cca
-def _places(section: str, cells: dict[str, list[Mark]]) -> Iterator[tuple[_Row, list[Mark]]]:
+def _places(section: str, cells: Cells) -> Iterator[tuple[_Row, list[Graded]]]:
     if all(map(str.isdecimal, cells)):
         for least in sorted(map(int, cells)):
-            longer = [mark for name, cell in cells.items() if int(name) >= least for mark in cell]
+            longer = [g for name, cell in cells.items() if int(name) >= least for g in cell]
             yield {"where": f"{section}, from {least} digits", "digits": least}, longer
     else:
         yield from (({"where": f"{section}, {name}"}, cell) for name, cell in cells.items())
-        yield {"where": section}, [mark for cell in cells.values() for mark in cell]
+        yield {"where": section}, [g for cell in cells.values() for g in cell]
 
 
-def _counted(marks: Sequence[Mark]) -> _Row:
+def _counted(cell: Sequence[Graded]) -> _Row:
     "The replies and those cut off, with a p-value for which each question counts once."
-    replies = [mark for mark in marks if mark.outcome != "failed"]
-    once = {mark.unit: mark.outcome == "cut_off" for mark in replies}
+    replies = [g for g in cell if g.grade != "failed"]
+    once = {g.unit: g.grade == "cut_off" for g in replies}
     p = float(bdtrc(sum(once.values()) - 1, len(once), _TOLERATED))
-    return {"cut_off": sum(not mark.usable for mark in replies), "n": len(replies), "p": p}
+    return {"cut_off": sum(not g.finished for g in replies), "n": len(replies), "p": p}
 
 
-def pile_up(marks: Sequence[Mark], section: str) -> _Row | None:
+def pile_up(book: Gradebook, section: str) -> _Row | None:
     "The place in `section` where cut-off replies most plainly pile up, if they do."
-    cells = cells_of(marks, section)
-    for digits, trial in cells_of(marks, f"trial/{section}/long").items():
-        cells[digits] += trial
+    cells = book.cells(section)
+    for digits, trial in book.cells(section, "long").items():
+        cells[digits] = [*cells[digits], *trial]
     places = [place | _counted(cell) for place, cell in _places(section, cells)]
     piled = (place | {"name": section} for place in places if place["p"] < 0.001)
     return min(piled, key=lambda place: place["p"], default=None)
 
 
-def pile_ups(marks: Sequence[Mark]) -> list[_Row]:
+def pile_ups(book: Gradebook) -> list[_Row]:
     "That place for each section that has one. A trial counts with its curve."
-    sections = dict.fromkeys(m.cell.partition("/")[0] for m in marks if m.outcome == "cut_off")
-    return [found for name in sections if name != "trial" and (found := pile_up(marks, name))]
+    sections = dict.fromkeys(g.question.cell.section for g in book.replies if g.grade == "cut_off")
+    return [found for name in sections if (found := pile_up(book, name))]

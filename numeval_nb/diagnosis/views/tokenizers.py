@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...core import short_name
-from ...files.sheets import Sheet
+from ...display.sheets import Sheet
 
 _Record = Mapping[str, Any]
 

@@ -127,7 +127,9 @@ def test_a_model_that_never_had_the_skill_is_told_so():
 
 
 def cell(outcomes):
-    return [Graded(Question(Cell("", ""), n, "", ""), "", grade) for n, grade in enumerate(outcomes)]
+    return [
+        Graded(Question(Cell("", ""), n, "", ""), "", grade) for n, grade in enumerate(outcomes)
+    ]
 
 
 def drawn(rng, percent, count):

@@ -13,9 +13,9 @@ from transformers import (
 )
 
 from numeval_nb import NumevalError, report
+from numeval_nb.diagnosis.local import load
 from numeval_nb.diagnosis.questions import Question
 from numeval_nb.diagnosis.respondents import Asking
-from numeval_nb.diagnosis.local import load
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
 from numeval_nb.engine.tokens import Prompt

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mock_endpoint import GENERATED
 
 from numeval_nb import drop_score, extract_choice, extract_number, number_match
-from mock_endpoint import GENERATED
 from numeval_nb.scoring.replies.extract import gold_number
 
 

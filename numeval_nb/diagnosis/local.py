@@ -186,7 +186,7 @@ def _system(name: str, runtime: Runtime) -> Respondent:
 
 
 def load(name: str, asking: Asking, runtime: Runtime, nf4: bool, rank: bool) -> Respondent:
-    "The model of an id or folder. `nf4` rounds a causal one's weights; `rank` lets it rank choices."
+    "The model of an id or folder. `nf4` rounds its weights, and `rank` lets it rank choices."
     folder = Path(name).expanduser()
     adapter = folder if (folder / "adapter_config.json").is_file() else None
     if (folder / "system.json").is_file() and not adapter:

@@ -104,8 +104,8 @@ def _upgraded(part: Any) -> Any:
 
 def open_report(path: Path) -> dict[str, Any]:
     "The report whose JSON is at `path`, with every key that a new one has."
-    report = {"version": None, "judging": None} | read_json(path, FORMAT)
-    unmeasured = measure(Gradebook()) | {"prompts": {}}
+    report: dict[str, Any] = {"version": None, "judging": None, **read_json(path, FORMAT)}
+    unmeasured: dict[str, Any] = measure(Gradebook()) | {"prompts": {}}
     models = [unmeasured | _upgraded(found) for found in report["models"]]
     for found in models:
         found["run"] = {"refused": [], "served": None, "request": None} | found["run"]

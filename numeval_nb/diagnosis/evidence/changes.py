@@ -6,6 +6,7 @@ __all__ = ['FAULT_TESTS', 'change', 'changes', 'against_first', 'loses', 'gains'
 # %% ../../../nbs/diagnosis/evidence/changes.ipynb #08389f68
 import math
 from collections.abc import Sequence
+from typing import cast
 
 from .scores import Measurement, distinct, enough, score_of
 from ..grading import Cells, Graded
@@ -34,7 +35,7 @@ def change(first: Sequence[Graded], second: Sequence[Graded], alpha: float = 0.0
     row: Measurement = {"p": 1, "clear": False, "verdict": "cannot tell", "needed": None}
     row["enough"] = enough(len(pairs), min(len(first), len(second)))
     if not pairs:
-        return row | {"change": None}  # type: ignore[typeddict-item]
+        return cast(Measurement, {**row, "change": None})
     found = accuracy_change([(a.unit, [a.right], [b.right]) for a, b in pairs], alpha)
     row |= {"change": found.value, "interval": [found.low, found.high]}
     row["p"] = min(1, found.p * 0.05 / alpha)  # corrected, so that it is always read against 0.05

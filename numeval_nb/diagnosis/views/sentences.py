@@ -321,7 +321,7 @@ def _gaps(found: Results) -> Iterator[str]:
 
 
 def summary(findings: Sequence[Finding], results: Results) -> list[str]:
-    "The sentences for one model's `findings`. Its scores on the skills and a user's file share one."
+    "The sentences for one model's `findings`. The skills and a user's file share the first."
     said = [sentence for finding in findings for sentence in sentences(finding)]
     if list(map(type, findings[:2])) == [SkillScores, UserScores]:
         said[:2] = [" ".join(said[:2])]

@@ -43,7 +43,7 @@ def script(folder, monkeypatch):
     def skipped(model):  # probing the tokenizer takes seconds
         raise NumevalError("not probed")
 
-    monkeypatch.setattr("numeval_nb.diagnosis.probes.probe", skipped)
+    monkeypatch.setattr("numeval_nb.diagnosis.tokenizers.probe", skipped)
 
     def follow(text, template=TURNS):
         (folder / "chat_template.jinja").write_text(template)

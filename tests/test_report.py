@@ -66,7 +66,7 @@ def test_signs_forms_and_models_are_compared(tmp_path):
     assert gains["comparison"] == (-100, True) and gains["passages"] == (-100, True)
     assert first["skills"][2]["right"] == second["skills"][2]["wrong"] == 24
     assert json.loads((tmp_path / "a.json").read_text())["models"][1] == second
-    assert not re.search('<script|src=|href="(?!data:)', (tmp_path / "a.html").read_text())
+    assert not re.search('<script|(src|href)="(?!data:)', (tmp_path / "a.html").read_text())
     (tuned,) = report(needs_e_digit, form="e-digit", rounds=4, only="skills")["models"]
     assert tuned["skills"][0]["value"] == 100
 

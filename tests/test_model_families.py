@@ -13,8 +13,9 @@ from transformers import (
 )
 
 from numeval_nb import NumevalError, report
+from numeval_nb.diagnosis.local import load
 from numeval_nb.diagnosis.questions import Question
-from numeval_nb.diagnosis.subjects import Asking, subject
+from numeval_nb.diagnosis.respondents import Asking
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
 from numeval_nb.engine.tokens import Prompt
@@ -64,7 +65,6 @@ def assert_agrees_with_each_alone(lm, model, prompts, count):
         together = lm.path.logits([Continuation(prompt, (5,)) for prompt in prompts])
         torch.testing.assert_close(together, alone, atol=1e-4, rtol=0)
         expected = [greedy(model, prompt, count) for prompt in prompts]
-    assert lm.continued(prompts, count, lambda _: False) == expected
     assert dict(lm.stream(prompts, lambda _, new: len(new) == count)) == dict(enumerate(expected))
 
 
@@ -149,7 +149,7 @@ def test_a_model_that_thinks_with_no_marker_in_its_template_is_left_to(thinks, t
     thought = ["<think>", "Hmm", "</think>"] if thinks else []
     model = reciting(tokenizer, "<|assistant|>", *thought, "neutral", tokenizer.eos_token)
     spec = saved(tmp_path, model, tokenizer)
-    who = subject(tmp_path, Asking(), FP32)
+    who = load(str(tmp_path), Asking(), FP32, nf4=False, rank=True)
     question = Question("cell", 0, "Which?", "neutral", choices=("entailment", "neutral"))
     assert who.ranks != thinks
     assert who.prompt(question).endswith("<|assistant|>" if thinks else "Answer:")
@@ -170,6 +170,6 @@ def test_a_sequence_to_sequence_models_own_penalties_are_dropped(tokenizer, tmp_
     for penalties in ({}, {"repetition_penalty": 9.0, "no_repeat_ngram_size": 1}):
         model.generation_config.update(**penalties)
         saved(tmp_path, model, tokenizer)
-        who = subject(tmp_path, Asking(max_new_tokens=8), FP32)
+        who = load(str(tmp_path), Asking(max_new_tokens=8), FP32, nf4=False, rank=True)
         written += who.replies([Question("cell", 0, "Repeat 7777.", "7777")])
     assert written[0] == written[1] and written[0][1].text

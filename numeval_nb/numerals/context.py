@@ -9,7 +9,6 @@ import re
 from dataclasses import dataclass
 
 from .find import Numeral
-from .lexicon import MONTH, PLURAL, UNIT, UNIT_SYMBOL  # noqa: F401
 
 # %% ../../nbs/numerals/context.ipynb #1ed31472
 _REACH = 60

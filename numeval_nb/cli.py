@@ -10,8 +10,10 @@ import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from .commands.options import app, say
 from .core import NumevalError
@@ -20,6 +22,27 @@ from .engine.out_of_memory import memory_advice
 # Each module adds its commands, in this order.
 for _group in "text models reporting data perturbing programs studies machine".split():
     import_module(f"numeval_nb.commands.{_group}")
+
+# %% ../nbs/cli.ipynb #d5b1e760
+_PURPOSES = {
+    "Test a model": "report score compare probe",
+    "Make a benchmark": "perturb export data",
+    "Train and ask": "train eval ask",
+    "Rebuild the papers": "verdicts tables reproduce book chapters",
+    "Work with numbers in text": "find encode decode msat",
+    "Check a machine": "doctor bench",
+}
+
+
+class _ByPurpose(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for purpose, names in _PURPOSES.items():
+            rows = [(name, self.commands[name].get_short_help_str(200)) for name in names.split()]
+            with formatter.section(purpose):
+                formatter.write_dl([(name.ljust(9), text) for name, text in rows])
+
+
+app.info.cls = _ByPurpose
 
 # %% ../nbs/cli.ipynb #388d88ea
 def _run_app(arguments: list[str]) -> int:

@@ -72,9 +72,9 @@ function* faintText(view) {
   }
 }
 
-// A value is hidden if it reaches beyond the screen, or beyond a box that scrolls.
+// A cell is clipped if it reaches beyond the screen, or beyond a box that scrolls.
 function* hiddenValues(view) {
-  for (const cell of view.document.querySelectorAll(".is-measured")) {
+  for (const cell of view.document.querySelectorAll(".sheet :is(td, th), .is-measured")) {
     const range = view.document.createRange();
     range.selectNodeContents(cell);
     let edge = view.innerWidth;
@@ -98,11 +98,14 @@ function* layoutFaults(view, width, theme) {
 
 async function* contentFaults(view) {
   const doc = view.document;
-  for (const image of doc.images) {
+  for (const image of [...doc.images]) {
     if (!image.naturalWidth) yield `image ${image.src}`;
     // Sphinx gives an image that has no alt text its file's name.
     if (!image.alt.trim() || /\.(png|svg|jpe?g)$/.test(image.alt)) yield `alt ${image.src}`;
-    if (image.closest("a")?.href != image.src) yield `unenlargeable ${image.src}`;
+    image.click();
+    const opened = doc.querySelector("dialog[open] img");
+    if (!(opened?.getBoundingClientRect().width > image.width)) yield `unenlargeable ${image.src}`;
+    opened?.click();
   }
   for (const math of doc.querySelectorAll(".math")) {
     if (!math.querySelector("svg") || math.querySelector("[data-mml-node=merror], [fill=red]"))
@@ -127,21 +130,22 @@ async function faults(page, inEveryView) {
     const shown = [...layoutFaults(view, width, theme)].slice(0, 5);
     found.push(...shown.map(fault => `${fault} (${width}, ${theme})`));
   }
+  frame.style.width = "390px";
   return [...found, ...await Array.fromAsync(contentFaults(view))];
 }
 
-async function firstResult(query) {
+async function firstResults(query) {
   await open(`/search.html?q=${encodeURIComponent(query)}`);
   const doc = frame.contentDocument;
   while (!doc.querySelector(".search-summary")?.textContent.match(/found|not match/))
     await new Promise(done => setTimeout(done, 50));
-  return doc.querySelector("ul.search a")?.pathname;
+  return [...doc.querySelectorAll("ul.search a")].slice(0, 3).map(link => link.pathname);
 }
 
 (async () => {
   const report = {faults: {}, results: {}};
   for (const [page, inEveryView] of Object.entries(PAGES))
     report.faults[page] = await faults(page, inEveryView).catch(error => [`${error}`]);
-  for (const query of QUERIES) report.results[query] = await firstResult(query).catch(String);
+  for (const query of QUERIES) report.results[query] = await firstResults(query).catch(String);
   fetch("/", {method: "POST", body: JSON.stringify(report)});
 })();

@@ -75,7 +75,7 @@ def test_eval_of_a_folder_equals_the_routed_cell(trained, tiny_profile, no_data,
 @pytest.mark.parametrize("format", ["text", "markdown", "latex", "html"])
 def test_every_figure_from_generated_data_says_so(trained, numeval, format):
     printed = numeval("tables", "mamet-routed", "--runs", trained / "runs", "--format", format)[1]
-    assert printed.count("on generated data") == 4
+    assert printed.partition("<button")[0].count("on generated data") == 4
 
 
 BAD = {

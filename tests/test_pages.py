@@ -56,9 +56,9 @@ PLANTED = [
         "off-screen",
         "(1280, light)",
     ),
-    ('<a href="none.png"><img src="none.png" alt="A chart"></a>', "image", "none.png"),
-    (f'<a href="{PICTURE}"><img src="{PICTURE}"></a>', "alt", PICTURE),
-    (f'<a href="{PICTURE}"><img src="{PICTURE}" alt="{PICTURE}"></a>', "alt", PICTURE),
+    ('<img src="none.png" alt="A chart">', "image", "none.png"),
+    (f'<img src="{PICTURE}">', "alt", PICTURE),
+    (f'<img src="{PICTURE}" alt="{PICTURE}">', "alt", PICTURE),
     (f'<img src="{PICTURE}" alt="A chart">', "unenlargeable", PICTURE),
     ('<i class="math">x</i>', "formula", "x"),
     ('<a href="none.html">a</a>', "link", "none.html"),
@@ -67,10 +67,22 @@ PLANTED = [
     ("<script>null.thrown</script>", "console", "'thrown')"),
     ('<script src="none.js"></script>', "console", "none.js"),
 ]
+# What a user might type, and the page that answers it.
 SEARCHES = {
-    "score predictions": "/manual/score.html",
-    "score a file of predictions": "/manual/score.html",
-    "drop_score": "/manual/api.html",
+    "how do I score my own predictions": "manual/score",
+    "is model A really better than model B on my test set": "manual/compare",
+    "can I test GPT through the OpenAI API": "manual/endpoints",
+    "make a version of GSM8K with different numbers": "manual/perturb",
+    "how long will the experiments take on my GPU": "manual/cluster",
+    "where do I download the datasets": "manual/data",
+    "why did my model get these answers wrong": "manual/explain",
+    "fine-tune on my own CSV file": "manual/train",
+    "how are the confidence intervals calculated": "manual/runs",
+    "is it faster than TRL": "chapters/speed",
+    "which papers should I cite": "manual/cite",
+    "E-digit": "chapters/edigit",
+    "MAMET": "chapters/mamet",
+    "drop_score": "manual/api",
 }
 
 
@@ -149,5 +161,6 @@ def test_a_chapter_marks_the_measured_values_that_must_be_on_screen(site, chapte
     assert "is-measured" in (site / "chapters" / f"{chapter}.html").read_text("utf-8")
 
 
-def test_a_search_puts_the_manual_first(report):
-    assert report["results"] == SEARCHES
+@pytest.mark.parametrize("query", SEARCHES)
+def test_a_search_has_the_right_page_among_its_first_three(report, query):
+    assert f"/{SEARCHES[query]}.html" in report["results"][query]

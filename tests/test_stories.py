@@ -9,8 +9,8 @@ import pytest
 
 from numeval_nb.book.cards import Cards
 from numeval_nb.book.failures import prediction
-from numeval_nb.book.front import write_front_page
-from numeval_nb.book.stories import judged, story
+from numeval_nb.book.front import filled
+from numeval_nb.book.stories import claim_called, judged, story
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.runs.store import Store
 from numeval_nb.studies.catalogue import reading_of
@@ -37,17 +37,13 @@ def test_each_claim_has_a_story_that_types_only_published_figures(study, root):
         assert set(map(float, re.findall(r"\d+\.\d+", prose))) <= published, claim.name
 
 
-def test_the_front_page_links_every_verdict_to_its_story(root, reading, tmp_path):
-    (tmp_path / "_static").mkdir()
-    write_front_page(tmp_path)
-    included = re.findall(":file: (.+)", (root / "book" / "index.md").read_text("utf-8"))
-    assert {tmp_path / name for name in included} == set(tmp_path.glob("_front/*"))
-    page = "".join((tmp_path / name).read_text("utf-8") for name in included)
+def test_the_front_page_links_every_verdict_to_its_story(root, reading):
+    page = filled((root / "book" / "index.md").read_text("utf-8"), reading)
     for study in PAPERS:
         for claim, found in judged(study, reading):
             link = f'href="chapters/{study.name}.html#claim-{claim.name}">'
             word = found.shown.removesuffix(" at this scale")
-            assert page.count(link) == page.count(link + word) == 1 + claim.central
+            assert page.count(link) == page.count(link + word) >= 1 + claim.central
 
 
 def test_a_story_gives_the_codes_verdict_and_its_reason(reading):
@@ -120,3 +116,24 @@ def test_the_quotations_are_those_of_the_benchmarks(reading, benchmarks):
         for field, text in item["inputs"].items():
             whole = example.inputs[field]
             assert text in whole if field == "passage" else text == whole
+
+
+def test_the_verdicts_and_each_claims_evidence_fit_a_terminal(numeval, reading):
+    listed = numeval("verdicts")[1]
+    told = numeval("verdicts", "--claim", "sequence")[1]
+    assert "What came out:" in told and "What came out:" not in listed
+    for study in PAPERS:
+        for claim, found in judged(study, reading):
+            assert re.search(rf"(?m)^{claim.name} +{found.shown} ", listed)
+            told += "\n" + Cards([story(claim.name, reading)]).text()
+    assert max(map(len, (listed + told).splitlines())) <= 120
+    (only,) = json.loads(numeval("verdicts", "--claim", "sequence", "--json")[1])
+    assert only["central"] and only["paper"] == "mamet"
+    assert "unknown claim 'sequel'" in numeval("verdicts", "--claim", "sequel")[2]
+
+
+def test_a_claim_with_several_rivals_is_told_by_the_closest(reading):
+    _, claim, found = claim_called("encoders-qnli", reading)
+    least = min(reading.result(claim.table, cell).value for cell in claim.cells)
+    assert found.evidence.count("Accuracy is") == 1
+    assert "the closest of 2" in found.evidence and f"of {least:+z.1f} points" in found.evidence

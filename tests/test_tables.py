@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -205,21 +203,3 @@ def hostile(reading):
 def test_labels_stay_text(hostile):
     assert "<b>50%" not in hostile.render("html")
     assert "\\input" not in hostile.render("latex")
-
-
-# `\centerline` would let a wide table reach into the margins with no warning.
-DOCUMENT = r"""\documentclass{article}
-\setlength{\textwidth}{16cm}\setlength{\textheight}{23cm}
-\renewcommand{\centerline}[1]{\hbox to\textwidth{#1\hfil}}
-\begin{document}\input{body}\end{document}"""
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles_and_fits_the_page(reading, hostile, tmp_path):
-    sheets = [hostile, *(table_sheet(table, reading) for table in TABLES.values())]
-    body = "\n\\clearpage\n".join(sheet.render("latex") for sheet in sheets)
-    (tmp_path / "body.tex").write_text(body, "utf-8")
-    (tmp_path / "tables.tex").write_text(DOCUMENT, "utf-8")
-    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "tables.tex"]
-    log = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert not re.findall("Overfull.*|Float too large.*", log)

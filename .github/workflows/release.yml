@@ -23,6 +23,7 @@ jobs:
           python-version: "3.11"
       - name: Check that the tag is the version
         run: grep -qxF "version = ${GITHUB_REF_NAME#v}" settings.ini
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-base
       - run: make test
       - run: .venv/bin/python -m build
       - uses: actions/upload-artifact@v4

@@ -26,6 +26,7 @@ jobs:
           cache-dependency-path: settings.ini
       - run: make .venv/.developer
       - run: .venv/bin/numeval data fetch
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-base
       - run: make test
       - uses: actions/upload-pages-artifact@v4
         with:

@@ -16,21 +16,22 @@ from .contents import write_contents
 from .executing import execute_chapter, execute_notebook, workers
 from .front import write_front_page
 from .pages import write_page
+from .search import write_search
 from ..core import NumevalError, require
 from ..display.sheets import STYLE
 
 # %% ../../nbs/book/building.ipynb #901fb3e3
-def _mathjax(vendor: Path) -> Path | None:
-    script = vendor / "tex-svg-full.js"
+def _from_npm(package: str, file: str, script: Path) -> Path | None:
+    "`script`, which is a copy of that `file` of an npm `package`, if it can be had."
     npm = shutil.which("npm")
     if npm and not script.is_file():
         with TemporaryDirectory() as scratch:
-            command = [npm, "pack", "mathjax@3.2.2", "--fetch-retries=0", "--fetch-timeout=30000"]
+            command = [npm, "pack", package, "--fetch-retries=0", "--fetch-timeout=30000"]
             subprocess.run(command, cwd=scratch, capture_output=True, check=False)
-            for archive in Path(scratch).glob("*.tgz"):
-                with tarfile.open(archive) as package:
-                    if member := package.extractfile(f"package/es5/{script.name}"):
-                        vendor.mkdir(exist_ok=True)
+            for path in Path(scratch).glob("*.tgz"):
+                with tarfile.open(path) as archive:
+                    if member := archive.extractfile(f"package/{file}"):
+                        script.parent.mkdir(exist_ok=True)
                         script.write_bytes(member.read())
     return script if script.is_file() else None
 
@@ -77,6 +78,7 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         "profile": profile or "",
         "run": False,
     }
+    vendor = source / "_vendor"
     with TemporaryDirectory() as scratch:
         copy = Path(scratch) / "book"
         shutil.copytree(
@@ -86,7 +88,7 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         write_front_page(copy)
         write_contents(copy)
         (copy / "_static" / "sheets.css").write_text(STYLE, "utf-8")
-        script = _mathjax(source / "_vendor")
+        script = _from_npm("mathjax@3.2.2", "es5/tex-svg-full.js", vendor / "tex-svg-full.js")
         if script:
             with (copy / "_config.yml").open("a") as config:  # it ends inside sphinx.config
                 config.write(f"    mathjax_path: {script.name}\n")
@@ -96,4 +98,6 @@ def build_book(source: Path, runs: Path | None = None, profile: str | None = Non
         shutil.copytree(copy / "_build" / "html", site)
     if script:  # only now, since Jupyter Book would load it on every page, and twice on some
         shutil.copy(script, site / "_static")
+    if library := _from_npm("minisearch@7.2.0", "dist/umd/index.js", vendor / "minisearch.js"):
+        write_search(site, library, source / "search.js")
     return site.resolve() / "index.html"

@@ -11,9 +11,9 @@ from statistics import fmean
 from typing import Any
 
 from ..bench.machines import machine_sheets
-from ..bench.sheets import bench_sheet
 from .cards import Card, Cards
 from .failures import failures
+from .speed import run_sheets, speed_summary
 from .stories import story, verdict_list
 from ..display.sheets import Sheet
 from ..files.reading import read_json
@@ -51,7 +51,7 @@ def _trainings(study: Study, reading: Reading) -> Sheet:
         notes.append(f"{record.model}, {how}, on {machine}.")
     header = [*study.describe(records[0]), "Runs", "Minutes each"] if records else []
     rows = sorted([*row, str(len(times)), f"{fmean(times):.0f}"] for row, times in minutes.items())
-    return Sheet("Trainings", [header, *rows], list(dict.fromkeys(notes)))
+    return Sheet(f"{study.title}: trainings", [header, *rows], list(dict.fromkeys(notes)))
 
 # %% ../../nbs/book/chapter.ipynb #7acc651a
 class Chapter:
@@ -110,9 +110,13 @@ class Chapter:
         "The sheet that `make` gives for the JSON record at `path` in a folder of runs."
         return self._all(lambda r: (make(read_json(x, 1)) for x in r.store.folder.glob(path)))
 
+    def speeds(self) -> Sheets:
+        "The summary of the benchmark's records."
+        return self.sheet(lambda reading: speed_summary(reading.store.benchmarks()))
+
     def benchmarks(self) -> Sheets:
-        "The benchmark's records."
-        return self._all(lambda reading: map(bench_sheet, reading.store.benchmarks()))
+        "Each of those records."
+        return self._all(lambda reading: run_sheets(reading.store.benchmarks()))
 
     def machines(self) -> Sheets:
         "The records of the doctor and of the benchmark on random weights."

@@ -13,12 +13,13 @@ from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt, field_validator
 
-from ..core import NumevalError, validated
+from ..core import NumevalError, look_up, validated
 from ..data.downloads import data_folder
 from ..engine.specs import Runtime
 from ..runs.runner import Runner
 from ..runs.store import Store, write_whole
 from ..studies.catalogue import select_tables
+from ..studies.dry_run import dry_run, dry_run_sheet
 from ..studies.edigit.survey import survey
 from ..studies.profiles import Profile, load_profile
 from ..studies.reproduce import reproduce
@@ -32,6 +33,8 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
     seed: NonNegativeInt | None = None
     data: str | None = None
     runs: str | None = None
+    table: str | None = None  # one table to run, in place of all the chapter's
+    dry_run: bool = False  # list the runs and their cost, and do none
     run: bool = True  # False only reads records, as the book's build does
 
     @field_validator("*", mode="before")
@@ -57,13 +60,14 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
         given = validated(
             cls, {name: namespace[name] for name in known if name in namespace}, "parameter"
         )
-        if not given.profile and (given.model or given.data or given.seed is not None):
-            raise NumevalError("model, seed and data apply to runs: name a profile too")
-        return (
-            given.model_copy(update={"runs": given.runs or "runs"})
-            if given.profile and given.run
-            else given
-        )
+        for_runs = given.model or given.data or given.table or given.dry_run
+        if not given.profile and (for_runs or given.seed is not None):
+            raise NumevalError(
+                "model, seed, data, table and dry_run apply to runs: name a profile too"
+            )
+        if given.profile and given.run:
+            given = given.model_copy(update={"runs": given.runs or "runs"})
+        return given
 
     @property
     def profile_name(self) -> str | None:
@@ -79,11 +83,29 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
         return load_profile(self.profile or "").changed(seeds=seeds, **{model_is: self.model})
 
     def reproduce(self, paper: str) -> None:
-        "Do the runs that the tables of `paper` lack, if a profile is given."
-        if self.profile and self.run:
-            tables = select_tables([paper])
-            profile = self._profile("model" if paper == "mamet" else "encoder")
-            reproduce(tables, profile, Runner(Store(self.runs), data_folder(self.data)), print)
+        "Do the runs that the tables of `paper` lack, or list them, if a profile is given."
+        if not (self.profile and self.run):
+            return
+        tables = select_tables([paper])
+        if self.table:
+            tables = {self.table: look_up("table", self.table, tables)}
+        profile = self._profile("model" if paper == "mamet" else "encoder")
+        runner = Runner(Store(self.runs), data_folder(self.data))
+        if self.dry_run:
+            pending = dry_run(tables, profile, runner)
+            print(dry_run_sheet(pending, runner).render() if pending else "nothing to run")
+            runner.store.folder.mkdir(parents=True, exist_ok=True)  # the chapter goes on to read it
+        else:
+            reproduce(tables, profile, runner, print)
+
+    def _is_to(self, work: str) -> bool:
+        "Whether to do `work`, which belongs to no table. A dry run only names it."
+        if self.profile and self.run and self.table:
+            raise NumevalError("this chapter has no `table` to choose")
+        if self.profile and self.run and self.dry_run:
+            print(f"A real run would {work}.")
+            Path(self.runs or "").expanduser().mkdir(parents=True, exist_ok=True)
+        return bool(self.profile and self.run and not self.dry_run)
 
     def _once(self, name: str, record: Callable[[], object]) -> None:
         path = Path(self.runs or "").expanduser() / name
@@ -93,7 +115,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
     def benchmark(self) -> None:
         "Run the benchmark into the folder of runs, if a profile is given and that is not done."
-        if self.profile and self.run:
+        if self._is_to("time each workload beside its peers"):
             from numeval_nb.bench import compare
 
             profile = self._profile()
@@ -103,7 +125,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
     def report(self) -> None:
         "Diagnose the profile's model into the folder of runs, if a profile is given."
-        if self.profile and self.run:
+        if self._is_to("write a report on the profile's model"):
             from numeval_nb.diagnosis.examine import report
 
             model = self._profile().model.name
@@ -111,8 +133,8 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
             report(model, out=out, seed=self.seed or 0, data=self.data)
 
     def survey(self) -> None:
-        "Probe the profile's tokenizers and survey DROP, if a profile is given."
-        if self.profile and self.run:
+        "Probe the profile's tokenizers and survey DROP, if a profile is given and no table."
+        if not self.table and self._is_to("probe the tokenizers and survey DROP"):
             from numeval_nb.diagnosis.tokenizers import probe
 
             probes = [asdict(probe(model.name)) for model in self._profile().models]

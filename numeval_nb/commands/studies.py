@@ -47,6 +47,9 @@ def _reproduce(
         bool, Option("--allow-stand-ins", help="Let `paper` use rebuilt data for missing files.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and their cost.")] = False,
+    gpu: Annotated[
+        str | None, Option(help="With --dry-run, the cost on this GPU, such as h100.")
+    ] = None,
     data: Data = None,
     runs: Runs = Path("runs"),
     device: Device = "auto",
@@ -68,7 +71,7 @@ def _reproduce(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    "Do the runs that the tables lack, then print those that were named, and a summary."
+    "Do the runs that the papers' tables lack. It prints the tables named, and a summary."
     from numeval_nb.engine.training.distributed import WORKERS
     from numeval_nb.runs.cluster import Cluster
     from numeval_nb.runs.schedule import in_turn
@@ -79,6 +82,8 @@ def _reproduce(
     from numeval_nb.studies.summary import summary
     from numeval_nb.tables.rendering import render_tables
 
+    if gpu and not dry_run:
+        raise NumevalError("--gpu names the machine of an estimate: add --dry-run")
     selected = select_tables(tables or (), row)
     chosen = load_profile(profile)
     allow = "stand-in" if allow_stand_ins and chosen.allow == "official" else None
@@ -89,10 +94,10 @@ def _reproduce(
     options = workers, scheduler, slurm, interface, tuple(sbatch or ())
     cluster = Cluster(*options) if any(options) else None
     if dry_run:
-        pending = planned.dry_run(selected, chosen, runner)
+        pending = planned.dry_run(selected, chosen, runner, gpu)
         text = "nothing to run"
         if pending and not as_json:
-            text = planned.dry_run_sheet(pending, runner).render()
+            text = planned.dry_run_sheet(pending, runner, gpu).render()
         script = f"\n\nEach Slurm job:\n{cluster.job_script(device)}" if cluster and slurm else ""
         show(as_json, list(map(asdict, pending)), text + script)
         return
@@ -141,20 +146,37 @@ def _tables(
     print(render_tables(selected.values(), reading, "json" if as_json else format))
 
 # %% ../../nbs/commands/studies.ipynb #57ee6a5d
+_ABOUT_VERDICTS = """Each verdict is about the model that was run, not the paper's.
+"Could not decide": the runs miss a check. "Inconclusive": the test was fair, but too small.
+For the evidence on one claim, add --claim NAME."""
+
+
 @app.command("verdicts")
 def _verdicts(
     papers: Annotated[list[str] | None, Argument(help="Such as msat. [default: all]")] = None,
     runs: _Records = None,
     profile: _Whose = None,
+    claim: Annotated[
+        str | None, Option(help="Give the evidence on the claim of this name, such as sequence.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    "Say which of a paper's claims hold, by paired tests on run records."
+    "Say which of the papers' claims hold, and why."
+    from numeval_nb.book.cards import Cards
+    from numeval_nb.book.stories import claim_called, story, verdict_sheet
     from numeval_nb.runs.store import Store
     from numeval_nb.studies.catalogue import reading_of, verdicts
-    from numeval_nb.tables.verdicts import verdict_sheet
+    from numeval_nb.studies.registry import STUDIES
 
-    found = verdicts(papers or (), reading_of(Store(runs), profile))
-    show(as_json, list(map(asdict, found)), verdict_sheet(found).render())
+    reading = reading_of(Store(runs), profile)
+    found = verdicts(papers or (), reading)
+    if claim:
+        *_, verdict = claim_called(claim, reading)
+        show(as_json, [asdict(verdict)], Cards([story(claim, reading)]).text())
+        return
+    shown = dict.fromkeys(verdict.paper for verdict in found)
+    sheets = [verdict_sheet(STUDIES[paper], reading).render() for paper in shown]
+    show(as_json, list(map(asdict, found)), "\n\n".join([*sheets, _ABOUT_VERDICTS]))
 
 
 @app.command("book")

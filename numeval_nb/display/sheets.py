@@ -107,6 +107,9 @@ _HTML = """
     </tbody>
   </table></div>
   {% for note in sheet.notes %}<p>{{ note }}</p>{% endfor %}
+  <button type="button" data-latex="{{ sheet.render('latex') }}" onclick="
+    navigator.clipboard.writeText(this.dataset.latex).then(() => this.textContent = 'Copied')
+  ">Copy LaTeX</button>
 </div>
 """
 
@@ -122,11 +125,24 @@ def html_template(source: str) -> "Template":
     return template
 
 
+def _is_wide(sheet: Sheet) -> bool:
+    "Whether its columns would be cramped on a phone, which has room for some 50 characters."
+
+    def characters(column: Sequence[str]) -> int:
+        longest_word = max((len(word) for cell in column for word in cell.split()), default=0)
+        return 2 + max(longest_word, min(16, max(map(len, column[1:]), default=0)))
+
+    return sum(map(characters, zip(*sheet.text_rows, strict=True))) > 50
+
+
 def _html(sheet: Sheet) -> str:
     header, *body = sheet.rows
-    sources = has_sources(body)
     return html_template(_HTML).render(
-        sheet=sheet, header=header, body=map(lines_in, body), has_sources=sources, wide=sources
+        sheet=sheet,
+        header=header,
+        body=map(lines_in, body),
+        has_sources=has_sources(body),
+        wide=_is_wide(sheet),
     )
 
 

@@ -17,7 +17,7 @@ from ..display.sheets import Sheet
 from ..engine.hub import cached_folder
 from ..engine.specs import ModelSpec
 from ..models.edigit.config import UNTRAINED
-from ..runs.estimates import cost, measured_rate
+from ..runs.estimates import Machine, cost, machine_of
 from ..runs.runner import Runner, titles, training_data
 from ..runs.specs import BaselineRef, EvaluationSpec, TrainingSpec
 from .profiles import Profile
@@ -61,35 +61,45 @@ def _downloads(
                 yield f"file {file.path}{how}"
 
 
-def dry_run(tables: dict[str, Table], profile: Profile, runner: Runner) -> list[Pending]:
-    "The runs that `reproduce` would do, in order."
+def dry_run(
+    tables: dict[str, Table], profile: Profile, runner: Runner, gpu: str | None = None
+) -> list[Pending]:
+    "The runs that `reproduce` would do, in order, with their cost here or on `gpu`."
     pending = []
     steps = plan(tables, profile.with_models(_pinned_if_possible), runner, strict=False)
     for run in runs_for(steps, runner):
         data = run.spec.data if isinstance(run.spec.data, tuple) else (run.spec.data,)
         id = None if f'"{UNKNOWN}"' in run.spec.model_dump_json() else run.spec.id
         downloads = tuple(dict.fromkeys(_downloads(run.spec, data, runner.folder)))
-        pending.append(
-            Pending(id, run.title, "; ".join(titles(data)), *cost(run.spec, runner), downloads)
-        )
+        costs = cost(run.spec, runner, gpu)
+        pending.append(Pending(id, run.title, "; ".join(titles(data)), *costs, downloads))
     return pending
 
 # %% ../../nbs/studies/dry_run.ipynb #7fac39ab
-def dry_run_sheet(pending: Sequence[Pending], runner: Runner) -> Sheet:
+def _total(pending: Sequence[Pending], machine: Machine) -> str:
+    known = [run.minutes for run in pending if run.minutes is not None]
+    unknown = "have no estimate until their model or data is fetched"
+    if not known:
+        return f"{len(pending)} runs, which {unknown}."
+    minutes = sum(known)
+    time = f"{minutes / 60:,.1f} hours" if minutes >= 60 else f"{max(minutes, 1):.0f} min"
+    memory = max(run.memory_gib or 0 for run in pending)
+    where = f"in {machine.runtime.precision} on {machine.name}"
+    total = f"roughly {time} and up to {memory} GiB, {where}."
+    if left_out := len(pending) - len(known):
+        return f"{len(pending)} runs, of which {left_out} {unknown}.\nThe others: {total}"
+    return f"{len(pending)} runs: {total}"
+
+
+def dry_run_sheet(pending: Sequence[Pending], runner: Runner, gpu: str | None = None) -> Sheet:
     "`pending` as a table, with the totals and the downloads under it."
     values = [
         (run.id, run.run, run.data, run.examples, run.minutes, run.memory_gib) for run in pending
     ]
     rows = [["" if value is None else str(value) for value in row] for row in values]
-    runtime, rate = measured_rate(runner.runtime)
-    hours = sum(run.minutes or 0 for run in pending) / 60
-    memory = max((run.memory_gib or 0 for run in pending), default=0)
-    notes = [
-        f"{len(pending)} runs: roughly {hours:,.1f} hours and up to {memory} GiB, at the "
-        f"{rate / 1e9:,.0f} GFLOP/s just measured on this {runtime.device} in {runtime.precision}."
-    ]
-    if unknown := sum(run.examples is None for run in pending):
-        notes[0] += f" That leaves out {unknown} whose data is missing."
+    notes = [_total(pending, machine_of(runner, gpu))]
+    if any(item.startswith("file") for run in pending for item in run.downloads):
+        notes.append("Data that is missing is taken to have its usual size.")
     if downloads := dict.fromkeys(item for run in pending for item in run.downloads):
         notes += [
             "Missing; `numeval data fetch --profile PROFILE` gets those it can:",

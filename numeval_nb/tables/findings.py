@@ -41,22 +41,24 @@ def _sides(claim: Claim, cell: Cell) -> tuple[str, str]:
     return claim.sides[0], claim.sides[1 + claim.cells.index(cell)]
 
 
+def _scores(trial: Trial, cell: Cell) -> list[str]:
+    "The first score of a difference and the second, each with the words that say whose it is."
+    ran = replace(cell.given(trial.reading.has), matched=())
+    sides = enumerate(_sides(trial.claim, cell))
+    return [f"{_score(trial.result(ran.side(index)))} {words}" for index, words in sides]
+
+
 def finding(trial: Trial) -> str:
-    "A sentence for each difference: the baseline's score, the other score, and the gap."
+    "The scores and their gap, in a sentence. Of several gaps, a claim rests on the smallest."
     is_loss = trial.claim.kind == "loss"
-    sentences = []
-    for cell in trial.cells:
-        ran = replace(cell.given(trial.reading.has), matched=())
-        scores = [
-            f"{_score(trial.result(ran.side(index)))} {words}"
-            for index, words in enumerate(_sides(trial.claim, cell))
-        ]
-        before, after = scores if is_loss else reversed(scores)
-        gap = _difference(trial.result(cell), is_loss)
-        sentences.append(
-            f"{_METRICS.get(cell.metric, cell.metric)} is {before} and {after}: {gap}."
-        )
-    return " ".join(sentences)
+    closest = min(trial.cells, key=lambda cell: trial.result(cell).value or 0)
+    first, second = _scores(trial, closest)
+    if len(trial.cells) > 1:
+        second += f" (the closest of {len(trial.cells)} comparisons)"
+    before, after = (first, second) if is_loss else (second, first)
+    gap = _difference(trial.result(closest), is_loss)
+    metric = _METRICS.get(closest.metric, closest.metric)
+    return f"{metric} is {before} and {after}: {gap}."
 
 # %% ../../nbs/tables/findings.ipynb #ee663164
 def margin_of(claim: Claim) -> str:

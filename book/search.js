@@ -1,0 +1,52 @@
+// The search page runs this after PAGES and MiniSearch: see nbs/book/search.ipynb.
+// Search, Stemmer and stopwords are Sphinx's.
+const stemmer = new Stemmer();
+const IGNORED = new Set([
+  ...stopwords,
+  ..."how what which why where when who do does did can could should would i me my we our you".split(" "),
+  ..."your am have has get want need use from so".split(" "),
+]);
+const WEIGHTS = {manual: 1, chapters: 0.9, "index.html": 0.7, library: 0.35};
+
+// A name such as E-digit or drop_score is a word, and so is each of its parts.
+function tokenize(text) {
+  const words = text.toLowerCase().match(/[\p{L}\p{N}]+([-_][\p{L}\p{N}]+)*/gu) ?? [];
+  return words.flatMap(word => /[-_]/.test(word) ? [word, ...word.split(/[-_]/)] : word);
+}
+
+const stems = new Map();
+function processTerm(word) {
+  if (IGNORED.has(word)) return null;
+  if (!stems.has(word)) stems.set(word, stemmer.stemWord(word));
+  return stems.get(word);
+}
+
+function bestSentence(text, terms) {
+  const count = sentence => terms.filter(term => tokenize(sentence).map(processTerm).includes(term)).length;
+  const best = text.split(/(?<=[.?]) /).reduce((a, b) => count(b) > count(a) ? b : a);
+  return best.length > 240 ? `${best.slice(0, 240)}…` : best;
+}
+
+Search.query = query => {
+  const index = new MiniSearch({
+    fields: ["title", "headings", "text"], storeFields: ["title", "text"], tokenize, processTerm,
+  });
+  index.addAll(PAGES);
+  const results = index.search(query, {
+    boost: {title: 3, headings: 1.5},
+    boostDocument: id => WEIGHTS[id.split("/")[0]],
+    prefix: term => term.length > 3,
+    fuzzy: term => term.length > 6 && 1,
+  }).slice(0, 20);
+  for (const result of results) {
+    const link = Object.assign(document.createElement("a"), {href: result.id, textContent: result.title});
+    const context = Object.assign(document.createElement("p"), {
+      className: "context", textContent: bestSentence(result.text, result.terms),
+    });
+    Search.output.appendChild(document.createElement("li")).append(link, context);
+  }
+  Search.stopPulse();
+  Search.title.textContent = "Search results";
+  Search.status.textContent = results.length ? "The best pages found:" : "No page was found.";
+};
+Search.setIndex({});

@@ -57,6 +57,10 @@ def _lines(found: Mapping[str, Any]) -> str:
         lines.append(f"{row['name'] or '(blank)'}: {row['right']:,} of {row['n']:,} right.")
     if (served := found["run"]["served"]) and served != found["model"]:
         lines.append(f"The endpoint served {served}.")
+    usage = found["usage"]
+    if usage["prompt_tokens"] and usage["completion_tokens"]:
+        tokens = f"{usage['prompt_tokens']:,} prompt and {usage['completion_tokens']:,} completion"
+        lines.append(f"{usage['requests']:,} requests used {tokens} tokens.")
     if reused := found["run"]["stored_replies"]:
         lines.append(f"{reused:,} replies were kept from an earlier run.")
     return "\n  ".join(lines)
@@ -78,6 +82,13 @@ def _diagnose(
         int | None, Option(min=1, help="Requests at a time. [default: 4]")
     ] = None,
     extra_body: Annotated[str | None, Option(help="More fields for each request, as JSON.")] = None,
+    max_requests: Annotated[
+        int | None, Option(min=1, help="Send no more, to all the models together.")
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        Option("--dry-run", help="Ask nothing, and give the most requests that it would send."),
+    ] = False,
     system_prompt: Annotated[str | None, Option(help="A chat model's system message.")] = None,
     rounds: Annotated[int, Option(min=1, help="Questions in each row of the report.")] = 48,
     minutes: Annotated[float | None, Option(min=0.01, help="Stop after about this long.")] = None,
@@ -97,7 +108,12 @@ def _diagnose(
     only: Annotated[
         str, Option(help="Parts to ask: skills, operations, helps, benchmarks, gsm8k, yours.")
     ] = "",
-    fresh: Annotated[str, Option(help="How many digits longer fresh numbers are.")] = "0,1,3",
+    variants: Annotated[
+        int | None, Option(min=1, help="Test for memorisation, with so many variants of a problem.")
+    ] = None,
+    fresh: Annotated[
+        str | None, Option(help="How many digits longer fresh numbers are. [default: 0,1,3]")
+    ] = None,
     problems: Annotated[
         int | None, Option(min=1, help="Worked problems that get them. [default: the rounds]")
     ] = None,
@@ -114,12 +130,13 @@ def _diagnose(
     "Diagnose how models handle numbers, in one HTML page."
     from numeval_nb.data.question_sets import read_questions
     from numeval_nb.diagnosis.examine import report
+    from numeval_nb.diagnosis.views.tables import verdict_sheets
 
     if data and data.is_file():
         raise NumevalError(
             f"{data}: --data is the folder of benchmarks; use --questions for a file"
         )
-    if not all(size.isdecimal() for size in split_names(fresh)):
+    if not all(size.isdecimal() for size in split_names(fresh or "")):
         raise NumevalError(f"--fresh takes numbers of digits, like 0,3, not {fresh!r}")
     if fail_under and only and not questions and "skills" not in split_names(only.lower()):
         raise NumevalError("--fail-under needs --questions, or skills among --only")
@@ -142,14 +159,25 @@ def _diagnose(
         data=data,
         nf4=nf4,
         only=split_names(only),
-        fresh=list(map(int, split_names(fresh))),
+        fresh=None if fresh is None else list(map(int, split_names(fresh))),
+        variants=variants,
+        max_requests=max_requests,
+        dry_run=dry_run,
         problems=problems,
         group_by=group_by,
         tolerance=tolerance,
         questions=questions and read_questions(questions, split_names(inputs), reading),
         runtime=runtime_of(device, precision),
     )
-    lines = [*map(_lines, result["models"]), result["judging"], f"The page is at {out}"]
+    if dry_run:
+        show(
+            as_json,
+            result,
+            f"It would send at most {result['requests']:,} requests, apart from retries.",
+        )
+        return
+    verdicts = (f"\n{sheet.render()}\n" for sheet in verdict_sheets(result))
+    lines = [*map(_lines, result["models"]), *verdicts, result["judging"], f"The page is at {out}"]
     show(as_json, result, "\n".join(filter(None, lines)))
     for found in result["models"] if fail_under else ():
         right, total = _gate(found)

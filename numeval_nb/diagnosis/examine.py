@@ -26,6 +26,7 @@ from numeval_nb.diagnosis.probes.registry import (
     faults,
     findings,
     measure,
+    most_questions,
     planned_rounds,
 )
 from .probes.user_questions import YOURS
@@ -102,18 +103,23 @@ def _tokenizer(who: Respondent) -> dict[str, Any] | None:
     return None
 
 
-def _described(who: Respondent, book: Gradebook, unasked: list[Question], plan: Plan) -> Results:
+def _described(who: Respondent, scheduler: Scheduler, unasked: list[Question]) -> Results:
+    book = scheduler.book
     skills = sum(question.cell.section == "skill" for question in unasked)
     yours = sum(question.cell == YOURS for question in unasked)
     results = measure(book)
     results["unasked"] = {"skills": skills, "yours": yours, "others": len(unasked) - skills - yours}
+    results["ran_out"] = ("requests" if scheduler.is_refused else "time") if unasked else None
+    versions = results["your_versions"] or results["gsm8k"]
     ours = (graded.question for graded in book.replies if graded.question.task != "yours")
     return {
         "model": who.name,
         "mode": _mode(who),
         "rounds": len({question.round for question in ours}),
-        "summary": summary(findings(results, asked_by(plan)), results),
+        "summary": summary(findings(results, asked_by(scheduler.plan)), results),
         "faults": faults(results),
+        "memorisation": versions["memorisation"] if versions and versions["variants"] else None,
+        "usage": who.usage.to_dict(),
         **results,
         "prompts": _prompts(who, book),
         "tokenizer": _tokenizer(who),
@@ -141,10 +147,13 @@ def report(
     concurrency: int | None = None,
     extra_body: Mapping[str, object] | None = None,
     only: str | Sequence[str] = (),
-    fresh: Sequence[int] = Plan.fresh,
+    fresh: Sequence[int] | None = None,
     problems: int | None = None,
     group_by: str | None = None,
     tolerance: float | str | None = None,
+    variants: int | None = None,
+    max_requests: int | None = None,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """Diagnose how `models` handle numbers, and return the findings.
 
@@ -156,7 +165,12 @@ def report(
     each value of their column `group_by`, and a number within `tolerance` of the answer is right.
 
     `only` names the parts to ask, among skills, operations, helps, benchmarks, gsm8k and yours. Of
-    GSM8K and of your worked problems, `problems` are asked again, `fresh` digits longer.
+    GSM8K and of your worked problems, `problems` are asked again, `fresh` digits longer. With
+    `variants`, each is asked so many times at each length, and each model's `memorisation` has a
+    verdict: memorised, weak on long numbers, neither, or cannot tell.
+
+    At most `max_requests` are sent to all the models together. A `dry_run` asks nothing, and returns
+    the most `requests` that the report would send, retries apart.
     """
     asking = Asking(template, max_new_tokens, system_prompt)
     pattern = _pattern(answer_regex)
@@ -165,23 +179,33 @@ def report(
     examined = _served(models, endpoint, options)
     if not models or form == "mask":
         raise NumevalError("a report needs a model, and a form that keeps digits")
+    if max_requests is not None and max_requests < len(models):
+        raise NumevalError("--max-requests must allow a request for each model")
     if isinstance(questions, str | Path):
         questions = read_questions(Path(questions))
     parts = only.split(",") if isinstance(only, str) else only
+    usual_lengths = (0, 3) if variants else Plan.fresh
     chosen: dict[str, Any] = {
         "rounds": rounds,
         "seed": seed,
         "only": [part.strip().lower() for part in parts],
-        "fresh": sorted(set(fresh)),
+        "fresh": sorted(set(usual_lengths if fresh is None else fresh)),
         "problems": problems,
+        "variants": variants,
         "group_by": group_by,
         "tolerance": None if tolerance is None else str(tolerance),
     }
     plan = Plan(**chosen, data=data_folder(Path(data) if data else None), questions=questions)
     planned = planned_rounds(plan)
+    most = len(models) * most_questions(plan, planned)
+    most = min(most, max_requests or most)
+    if dry_run:
+        return {"requests": most}
+    if any(isinstance(model, Endpoint) for model in examined):
+        print(f"Sending up to {most:,} requests; --max-requests sets a limit", file=sys.stderr)
     texts = [form, *(question.text for batch in planned for question in batch)]
     settings = asdict(asking) | {"form": form, "answer_regex": answer_regex} | chosen
-    settings["extra_body"] = without_keys(extra_body)
+    settings |= {"extra_body": without_keys(extra_body), "max_requests": max_requests}
     books = list[Gradebook]()
 
     def ask(who: Respondent, batch: Sequence[Question]) -> Iterator[tuple[int, Graded]]:
@@ -196,10 +220,10 @@ def report(
         start = time.monotonic()
         cache.reused.clear()
         who = _respondent(model, asking, runtime or Runtime(), nf4, rank=pattern is None)
+        who.usage.limit = max_requests and max_requests // len(models)
         deadline = start + 60 * minutes / len(models) if minutes else None
         scheduler = Scheduler(who.name, partial(ask, who), plan, who.tasks, deadline)
-        unasked = scheduler.run(planned)
-        found = _described(who, scheduler.book, unasked, plan)
+        found = _described(who, scheduler, scheduler.run(planned))
         found["against_first"] = compared(books[0], scheduler.book) if books else []
         books.append(scheduler.book)
         found["run"] = {

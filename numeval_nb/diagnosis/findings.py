@@ -2,7 +2,8 @@
 
 # %% auto #0
 __all__ = ['RELIABLE', 'INTERPRETER', 'Alteration', 'Finding', 'Scores', 'UserScores', 'FormScores', 'RemedyScores',
-           'SkillScores', 'NumberKinds', 'Contrast', 'LengthCurve', 'OperationCurve', 'Version', 'WorkedProblems']
+           'SkillScores', 'NumberKinds', 'Contrast', 'LengthCurve', 'OperationCurve', 'Version', 'WorkedProblems',
+           'VariantTest']
 
 # %% ../../nbs/diagnosis/findings.ipynb #f8fccb13
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Literal
 from .evidence.breaks import Curve
 from .evidence.changes import loses
 from .evidence.scores import Measurement, above_chance
+from ..scoring.memorisation import Memorisation
 
 RELIABLE = 75  # percent: the accuracy that an operation must be shown to exceed
 INTERPRETER = "our interpreter doing its sums"
@@ -114,12 +116,6 @@ class Version:
     redone: Measurement  # its score and change once our interpreter has done the sums of both
     has_fresh_control: bool
 
-    def fault(self) -> Alteration | Literal["memorised"] | None:
-        "What its loss is put down to, if it shows one."
-        if not (above_chance(self.control) and loses(self.score)):
-            return None
-        return "memorised" if self.alteration == "fresh" and loses(self.redone) else self.alteration
-
 
 @dataclass(frozen=True)
 class WorkedProblems(Finding):
@@ -130,8 +126,27 @@ class WorkedProblems(Finding):
     versions: Sequence[Version]
     interpreter: Sequence[Measurement]  # what our interpreter gains on each, as given first
     causes: Mapping[str, Mapping[str, int]]  # how often each kind of error was made in each
+    memorisation: Memorisation | None  # None if no problem has a reply in every version
+
+    def fault(self, version: Version) -> Alteration | Literal["memorised"] | None:
+        "What the loss of `version` is put down to, if it shows one."
+        if not (
+            above_chance(self.given) and above_chance(version.control) and loses(version.score)
+        ):
+            return None
+        is_memorised = self.memorisation and self.memorisation.verdict == "memorised"
+        return "memorised" if version.alteration == "fresh" and is_memorised else version.alteration
 
     def faults(self) -> list[str]:
-        "Those of its versions, if the model can solve the problems as given."
-        found = map(Version.fault, self.versions) if above_chance(self.given) else ()
-        return [f"{fault}/{self.source}" for fault in found if fault]
+        "Those of its versions."
+        return [f"{fault}/{self.source}" for fault in map(self.fault, self.versions) if fault]
+
+
+class VariantTest(WorkedProblems):
+    "Worked problems that were asked in several variants, for the verdict on memorisation."
+
+    def faults(self) -> list[str]:
+        "That of the verdict."
+        names = {"memorised": "memorised", "weak on long numbers": "longer"}
+        fault = self.memorisation and names.get(self.memorisation.verdict)
+        return [f"{fault}/{self.source}"] if fault else []

@@ -64,7 +64,7 @@ class Graded:
         record = {"cell": str(asked.cell), "round": asked.round, "question": asked.text}
         record |= {"gold": asked.gold, "reply": self.reply, "outcome": self.grade}
         record |= {"chance": asked.chance, "redone": self.redone, "cause": self.cause}
-        return record | {"group": asked.group, "problem": asked.problem}
+        return record | {"group": asked.group, "problem": asked.problem, "variant": asked.variant}
 
 
 def _judged(question: Question, text: str, form: str) -> Judgement:

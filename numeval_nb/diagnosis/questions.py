@@ -46,6 +46,8 @@ class Question:
     group: str | None = None  # its value in the column that a user's questions are grouped by
     problem: str | None = None  # shared by a user's repeats and variants of one question
     original: Cell | None = None  # where the same round asks it before its numbers changed
+    variant: int | None = None  # its number, if `--variants` asks a problem several times
+    deferred: bool = False  # whether it waits for other replies, which may make it needless
 
 
 NAMES = "Amara Bo Chen Dalia Emil Farid Greta Hugo Ines Jomo".split()

@@ -96,12 +96,14 @@ class ReplyCache:
                 yield index, reply
             else:
                 wanted.setdefault(key, []).append(index)
-        keys = list(wanted)
+        keys = list(wanted)[: who.usage.left]
         unasked = [questions[wanted[key][0]] for key in keys]
         self._share_served_name(source, who)
         try:
             for n, reply in who.replies(unasked) if unasked else ():
                 self._share_served_name(source, who)
+                if not who.endpoint:  # which counts its own requests
+                    who.usage.take()
                 if who.identity and (reply.status != "failed" or reply.paid):
                     self._new[keys[n]] = reply
                     self._append(keys[n], reply.text, reply.status)

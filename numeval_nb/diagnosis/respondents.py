@@ -5,13 +5,14 @@ __all__ = ['Replies', 'Asking', 'Respondent', 'of_function', 'of_endpoint']
 
 # %% ../../nbs/diagnosis/respondents.ipynb #d358977d
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core import NumevalError
 from .questions import Question
 from ..engine.endpoints import Endpoint, Reply
 from ..engine.instructions import instructed
 from ..engine.serving.keys import without_keys
+from ..engine.serving.usage import Usage
 
 # %% ../../nbs/diagnosis/respondents.ipynb #0a3c0793
 def _bare(question: Question) -> str:
@@ -57,6 +58,7 @@ class Respondent:
     endpoint: Endpoint | None = None  # if it is one, its identity does not vouch for its weights
     prompt: Callable[[Question], str] | None = None  # exactly what it is given
     ranks: bool = False  # whether it picks among choices by their likelihood
+    usage: Usage = field(default_factory=Usage)
 
 
 def of_function(function: Callable[[str], object], asking: Asking) -> Respondent:
@@ -88,4 +90,7 @@ def of_endpoint(endpoint: Endpoint, asking: Asking) -> Respondent:
         return endpoint.replies(prompts, asking.max_new_tokens, asking.system_prompt)
 
     identity = f"{endpoint.url} {endpoint.model} {without_keys(endpoint.extra_body)}"
-    return Respondent(endpoint.model, replies, identity, endpoint=endpoint, prompt=prompt)
+    usage = endpoint.usage = Usage()
+    return Respondent(
+        endpoint.model, replies, identity, endpoint=endpoint, prompt=prompt, usage=usage
+    )

@@ -97,6 +97,8 @@ def _upgraded(part: Any) -> Any:
         lacking |= {"enough": True, "verdict": "loss" if is_loss else "cannot tell", "interval": []}
     if "n" in part and "right" in part:
         lacking |= {"cut_off": 0, "groups": part["n"], "enough": part["n"] > 0}
+    if "versions" in part:
+        lacking |= {"variants": 0, "memorisation": None}
     if "points" in part:
         lacking |= {"trials": [], "lacks_skill": False}
     return lacking | {key: _upgraded(value) for key, value in part.items()}
@@ -105,7 +107,11 @@ def _upgraded(part: Any) -> Any:
 def open_report(path: Path) -> dict[str, Any]:
     "The report whose JSON is at `path`, with every key that a new one has."
     report: dict[str, Any] = {"version": None, "judging": None, **read_json(path, FORMAT)}
-    unmeasured: dict[str, Any] = measure(Gradebook()) | {"prompts": {}}
+    unmeasured: dict[str, Any] = measure(Gradebook()) | {
+        "prompts": {},
+        "memorisation": None,
+        "usage": None,
+    }
     models = [unmeasured | _upgraded(found) for found in report["models"]]
     for found in models:
         found["run"] = {"refused": [], "served": None, "request": None} | found["run"]

@@ -29,11 +29,12 @@ class Scheduler:
     tasks: frozenset[str] | None = None  # for a system, the only tasks that it can answer
     deadline: float | None = None  # on the monotonic clock
     book: Gradebook = field(default_factory=Gradebook)
+    is_refused: bool = False  # whether a question went unasked because no more requests are allowed
 
     def _must_stop(self) -> bool:
-        "Whether the time is up, and one round has been finished."
+        "Whether the requests have run out, or the time has and one round is finished."
         is_late = self.deadline is not None and time.monotonic() > self.deadline
-        return is_late and bool(self.book.replies)
+        return self.is_refused or (is_late and bool(self.book.replies))
 
     def _answerable(self, rounds: Iterable[Round]) -> list[Round]:
         kept = ([q for q in r if self.tasks is None or q.task in self.tasks] for r in rounds)
@@ -42,6 +43,17 @@ class Scheduler:
     def _follow_up(self) -> list[Round]:
         wishes = (probe.follow_up(self.book, self.plan) for probe in asked_by(self.plan))
         return next(filter(None, map(self._answerable, wishes)), [])
+
+    def _stages(self, planned: Sequence[Round]) -> list[list[Round]]:
+        if self.deadline is not None:
+            return [list(planned)]
+        first: list[Round] = [[q for q in round if not q.deferred] for round in planned]
+        deferred: list[Round] = [[q for q in round if q.deferred] for round in planned]
+        return [first, deferred]
+
+    def _needed(self, rounds: Sequence[Round]) -> list[Round]:
+        needless = {cell for probe in asked_by(self.plan) for cell in probe.needless(self.book)}
+        return self._answerable([q for q in round if q.cell not in needless] for round in rounds)
 
     def _batch(self, rounds: Sequence[Round]) -> list[Question]:
         batch = list[Question]()
@@ -63,6 +75,8 @@ class Scheduler:
                 bar.update()
                 if self._must_stop():
                     break
+            else:
+                self.is_refused = len(found) < len(questions)
         start = 0
         for finished, round in enumerate(rounds):
             places = range(start, start + len(round))
@@ -74,17 +88,28 @@ class Scheduler:
 
     def run(self, planned: Sequence[Round]) -> list[Question]:
         "Ask everything, and return the questions that there was no time for."
-        waiting = self._answerable(planned)
-        follow_up = self._follow_up()
-        if not (waiting or follow_up):
+        stages = self._stages(planned)
+        waiting = list[Round]()
+        while not self._must_stop():
+            while stages and not waiting:
+                waiting = self._needed(stages.pop(0))
+            waiting = self._ask_some(waiting)
+            follow_up = self._follow_up()
+            if not (stages or waiting or follow_up):
+                break
+            self._ask_some(follow_up)
+        self._check()
+        return list(chain(*self._follow_up(), *waiting, *self._needed(list(chain(*stages)))))
+
+    def _check(self) -> None:
+        "Stop if there is no reply to report on."
+        replies = self.book.replies
+        if not replies and self.is_refused:
+            raise NumevalError(f"{self.name}: --max-requests ran out before one round was finished")
+        if not replies:
             raise NumevalError(
                 f"{self.name}: there is nothing to ask. A system needs a qnli or mwp expert, "
                 "and benchmarks their files; or name a file with --questions"
             )
-        while (waiting or follow_up) and not self._must_stop():
-            waiting = self._ask_some(waiting)
-            self._ask_some(follow_up)
-            follow_up = self._follow_up()
-        if all(graded.grade == "failed" for graded in self.book.replies):
-            raise NumevalError(f"{self.name}: every question failed ({self.book.replies[0].reply})")
-        return list(chain(*follow_up, *waiting))
+        if all(graded.grade == "failed" for graded in replies):
+            raise NumevalError(f"{self.name}: every question failed ({replies[0].reply})")

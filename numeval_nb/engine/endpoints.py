@@ -17,6 +17,7 @@ from .serving.connection import Cancelled, Connection
 from .serving.keys import KEY, without_keys
 from .serving.responses import Completion, Refusal
 from .serving.room import MOST_ROOM, RecentRooms, less_room, more_room
+from .serving.usage import Usage
 from ..scoring.endings import Ending
 
 # %% ../../nbs/engine/endpoints.ipynb #639cfaf7
@@ -75,6 +76,7 @@ class Endpoint:
     retries: int = 3
     refused: set[str] = field(default_factory=set, init=False)  # what we no longer send
     served: str | None = field(default=None, init=False)  # its replies' name for it, once one came
+    usage: Usage = field(default_factory=Usage, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -200,7 +202,7 @@ class Endpoint:
         self, prompts: Sequence[str], limit: int | None = None, system: str | None = None
     ) -> Iterator[tuple[int, Reply]]:
         "The index of each prompt and its reply, as they come. `limit` is in tokens."
-        connection = Connection(self._base, self._query, self.timeout, self.retries)
+        connection = Connection(self._base, self._query, self.timeout, self.retries, self.usage)
 
         def ask(index: int) -> tuple[int, Completion | Refusal]:
             return index, self._ask(connection, prompts[index], limit, system)

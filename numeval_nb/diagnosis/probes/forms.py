@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..evidence.changes import against_first
+from ..evidence.scores import is_flawless, score_of
 from ..findings import Finding, FormScores
 from ..grading import Gradebook
 from .probe import Plan, Probe, Results
@@ -23,7 +24,12 @@ class Forms(Probe):
     def questions(self, plan: Plan) -> Iterator[Question]:
         for round in range(plan.rounds):
             for form in (form for form in FORMS if form != "mask"):
-                yield replace(sum_question(Cell("form", form), round, plan.seed, 4), form=form)
+                question = sum_question(Cell("form", form), round, plan.seed, 4)
+                yield replace(question, form=form, deferred=form != "original")
+
+    def needless(self, book: Gradebook) -> Iterator[Cell]:
+        if is_flawless(score_of("original", book.cells("form").get("original", []))):
+            yield from (Cell("form", form) for form in FORMS)
 
     def measure(self, book: Gradebook) -> Results:
         return {"forms": against_first(book.cells("form"))}

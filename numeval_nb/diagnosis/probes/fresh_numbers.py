@@ -7,20 +7,24 @@ __all__ = ['GIVEN', 'DISTRACTED', 'FRESH', 'fresh_name', 'every_version', 'measu
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+
+from pydantic import TypeAdapter
 
 from ...core import NumevalError
 from ...data.downloads import FILES
 from ...data.formats.gsm8k import final_answer
 from ...data.perturbation import fresh
-from ..evidence.changes import changes
+from ..evidence.changes import changes, replies_by_round
 from ..evidence.scores import Measurement, score_of
-from ..findings import Alteration, Finding, Version, WorkedProblems
-from ..grading import Cells, Gradebook
+from ..findings import Alteration, Finding, VariantTest, Version, WorkedProblems
+from ..grading import Cells, Gradebook, Graded
 from .probe import Plan, Probe, Results
 from ..questions import Cell, Question
 from ...files.reading import iter_rows
 from ...files.rows import Row
+from ...scoring.memorisation import ByProblem, Memorisation, memorisation
 
 GIVEN = "as given"
 DISTRACTED = "with a distractor"
@@ -34,18 +38,26 @@ def fresh_name(digits: int) -> str:
 
 
 FRESH = fresh_name(0)
+_MEMORISATION = TypeAdapter(Memorisation)  # reads one back from its JSON
 _ALTERATIONS: dict[str, Alteration] = {FRESH: "fresh", DISTRACTED: "distractor"}
 _ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, fresh.MAX_DIGITS + 1)}
 
 
 def every_version(
     row: Row, plan: Plan, inputs: Sequence[str], label: str
-) -> dict[str, fresh.Version]:
-    "Each changed version of `row`, by its name. None, unless all can be made."
-    recipes = {fresh_name(digits): fresh.Recipe(digits, seed=plan.seed) for digits in plan.fresh}
-    recipes[DISTRACTED] = fresh.Recipe(None, seed=plan.seed, distract=True)
+) -> list[tuple[str, int | None, fresh.Version]]:
+    "The changed versions of `row`, with their names and numbers, if every kind can be made."
+    count = plan.variants or 1
+    recipes = {fresh_name(n): fresh.Recipe(n, variants=count, seed=plan.seed) for n in plan.fresh}
+    if not plan.variants:
+        recipes[DISTRACTED] = fresh.Recipe(None, seed=plan.seed, distract=True)
     made = fresh.versions(row, recipes, inputs, label)
-    return {name: made[name][0] for name in made} if len(made) == len(recipes) else {}
+    return [
+        (name, number if plan.variants else None, version)
+        for name, versions in made.items()
+        for number, version in enumerate(versions, 1)
+        if len(made) == len(recipes)
+    ]
 
 # %% ../../../nbs/diagnosis/probes/fresh_numbers.ipynb #943b96d5
 def _against_controls(cells: Cells) -> list[Measurement]:
@@ -59,6 +71,24 @@ def _against_controls(cells: Cells) -> list[Measurement]:
     for (name, control), gain in zip(controls.items(), gains, strict=True):
         rows.append(score_of(name, cells[name]) | gain | {"against": control})
     return rows
+
+
+def _by_problem(cell: Sequence[Graded]) -> ByProblem:
+    return {str(round): replies for round, replies in replies_by_round(cell).items()}
+
+
+def _memorisation(cells: Cells, redone: Cells) -> Results | None:
+    "The verdict, from fresh numbers of the same length and from the longest that were asked."
+    longest = [name for name in cells if _ALTERATIONS.get(name) == "longer"][-1:]
+    sets = {name: _by_problem(cells[name]) for name in (GIVEN, FRESH, *longest) if name in cells}
+    if not any(all(replies.get(problem) for replies in sets.values()) for problem in sets[GIVEN]):
+        return None
+    corrected = (_by_problem(redone[GIVEN]), _by_problem(redone[FRESH])) if FRESH in sets else None
+    longer = sets[longest[0]] if longest else None
+    found = memorisation(sets[GIVEN], sets.get(FRESH), longer, corrected)
+    if not all(score_of(name, cells[name])["enough"] for name in sets):
+        found = replace(found, verdict="cannot tell", reason="Too few replies were usable.")
+    return found.to_dict()
 
 
 def measure_versions(cells: Cells) -> Results | None:
@@ -77,6 +107,8 @@ def measure_versions(cells: Cells) -> Results | None:
             name: dict(Counter(graded.cause for graded in cell if graded.cause))
             for name, cell in cells.items()
         },
+        "variants": max(graded.question.variant or 0 for cell in cells.values() for graded in cell),
+        "memorisation": _memorisation(cells, redone),
     }
 
 
@@ -89,8 +121,12 @@ def worked_problems(results: Results, key: str, title: str, source: str) -> Iter
             for (name, row), redone in zip(rows.items(), measured["redone"], strict=True)
             if name != GIVEN
         ]
-        gains = measured["interpreter"]
-        yield WorkedProblems(key, title, source, rows[GIVEN], others, gains, measured["causes"])
+        kind = VariantTest if measured["variants"] else WorkedProblems
+        verdict = measured["memorisation"] and _MEMORISATION.validate_python(
+            measured["memorisation"]
+        )
+        evidence = rows[GIVEN], others, measured["interpreter"], measured["causes"]
+        yield kind(key, title, source, *evidence, verdict)
 
 # %% ../../../nbs/diagnosis/probes/fresh_numbers.ipynb #eb19303d
 class Gsm8k(Probe):
@@ -111,11 +147,20 @@ class Gsm8k(Probe):
             given = fresh.Version(
                 {"question": row.text("question")}, final_answer(row.text("answer"))
             )
-            for name, version in ({GIVEN: given} | made).items():
+            for name, variant, version in [(GIVEN, None, given), *made]:
                 text = version.texts["question"]
-                asked = Cell("gsm8k", name), round, text, version.gold
-                original = Cell("gsm8k", GIVEN)
-                yield Question(*asked, task="mwp", raw=text, working=True, original=original)
+                yield Question(
+                    Cell("gsm8k", name),
+                    round,
+                    text,
+                    version.gold,
+                    task="mwp",
+                    raw=text,
+                    working=True,
+                    problem=f"gsm8k {round}" if plan.variants else None,
+                    original=Cell("gsm8k", GIVEN),
+                    variant=variant,
+                )
 
     def measure(self, book: Gradebook) -> Results:
         return {"gsm8k": measure_versions(book.cells("gsm8k"))}

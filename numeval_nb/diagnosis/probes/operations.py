@@ -37,6 +37,7 @@ OPERATIONS = {
     "copy": "Copying",
 }
 _RUNGS = (2, 4, 8, 16, 32, 64, 100)
+_MOST_LENGTHS = 2 * len(_RUNGS)  # a search may ask as much as so many lengths in full
 _BATCH = 12  # the fewest right answers whose interval lies above RELIABLE
 
 # %% ../../../nbs/diagnosis/probes/operations.ipynb #d61fa688
@@ -147,8 +148,11 @@ def _next_questions(book: Gradebook, operation: str, rounds: int, seed: int) -> 
         case "trial", digits:
             yield from trial_questions(operation, draw, digits, len(trials), rounds, seed)
         case "search", digits:
-            asked = len(book.cells(operation).get(str(digits), ()))
-            yield from unrepeated(draw, digits, range(asked, min(asked + _BATCH, rounds)), seed)
+            cells = book.cells(operation)
+            asked = len(cells.get(str(digits), ()))
+            left = _MOST_LENGTHS * rounds - sum(map(len, cells.values()))
+            stop = min(asked + _BATCH, asked + left, rounds)
+            yield from unrepeated(draw, digits, range(asked, stop), seed)
 
 # %% ../../../nbs/diagnosis/probes/operations.ipynb #c65bdb55
 def lacks_only_carries(a: int, b: int, answer: int) -> bool:
@@ -222,6 +226,9 @@ class Operations(Probe):
     def follow_up(self, book: Gradebook, plan: Plan) -> list[Round]:
         searches = (_next_questions(book, name, plan.rounds, plan.seed) for name in OPERATIONS)
         return [[question for search in searches for question in search]]
+
+    def most_follow_ups(self, plan: Plan) -> int:
+        return len(OPERATIONS) * (_MOST_LENGTHS + 2 * TRIALS) * plan.rounds
 
     def measure(self, book: Gradebook) -> Results:
         return {"operations": curves(book)}

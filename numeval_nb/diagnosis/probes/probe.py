@@ -14,7 +14,7 @@ from ...data.perturbation.fresh import MAX_DIGITS
 from ...data.question_sets import QuestionSet
 from ..findings import Finding
 from ..grading import Gradebook
-from ..questions import Question
+from ..questions import Cell, Question
 from ...scoring.files import checked_tolerance
 
 # %% ../../../nbs/diagnosis/probes/probe.ipynb #0d82e0a7
@@ -31,14 +31,15 @@ class Plan:
     only: Sequence[str] = ()  # the parts to ask; all of them if there are none
     fresh: Sequence[int] = (0, 1, 3)  # how many digits longer the fresh numbers are
     problems: int | None = None  # how many worked problems get versions; by default, `rounds`
+    variants: int | None = None  # of each problem at each length, for the test of memorisation
     group_by: str | None = None
     tolerance: str | None = None
     data: Path = Path("data")  # the folder of benchmark files
     questions: QuestionSet | None = None  # a user's
 
     def __post_init__(self) -> None:
-        if self.rounds < 1 or (self.problems is not None and self.problems < 1):
-            raise NumevalError("a report needs at least one round, and one problem")
+        if any(n is not None and n < 1 for n in (self.rounds, self.problems, self.variants)):
+            raise NumevalError("a report needs at least one round, one problem and one variant")
         if not self.fresh or not all(0 <= digits <= MAX_DIGITS for digits in self.fresh):
             raise NumevalError(f"--fresh takes numbers of digits from 0 to {MAX_DIGITS}, like 0,3")
         checked_tolerance(self.tolerance)
@@ -59,12 +60,20 @@ class Probe:
         return not plan.only or self.part in plan.only
 
     def questions(self, plan: Plan) -> Iterable[Question]:
-        "The questions that every model gets."
+        "The questions that do not depend on a model's replies."
+        return ()
+
+    def needless(self, book: Gradebook) -> Iterable[Cell]:
+        "The cells whose deferred questions would tell nothing, given the replies so far."
         return ()
 
     def follow_up(self, book: Gradebook, plan: Plan) -> list[Round]:
         "What to ask next, given the replies so far. Nothing, once it knows enough."
         return []
+
+    def most_follow_ups(self, plan: Plan) -> int:
+        "How many such questions it can ask at most."
+        return 0
 
     def measure(self, book: Gradebook) -> Results:
         "Its measurements. They are empty if it was not asked."

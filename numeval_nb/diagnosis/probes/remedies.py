@@ -85,6 +85,9 @@ class Remedies(Probe):
             for n in range(asked, plan.rounds)
         ]
 
+    def most_follow_ups(self, plan: Plan) -> int:
+        return (len(REMEDIES) + 3) * plan.rounds  # the plain calculation, and the story twice
+
     def measure(self, book: Gradebook) -> Results:
         tried = []
         for on, section in (("calculations", "calculation"), ("word problems", "story")):

@@ -76,6 +76,9 @@ class Sums(Probe):
             return []
         return [[question for name in _CURVES for question in _next_trial(book, name, plan)]]
 
+    def most_follow_ups(self, plan: Plan) -> int:
+        return len(_CURVES) * TRIALS * 2 * plan.rounds
+
     def measure(self, book: Gradebook) -> Results:
         whole = book.cells("fresh").get("2")
         kinds = {"whole numbers": whole} | book.cells("kind") if whole else {}

@@ -64,15 +64,24 @@ def _name(row: Row | None, part: str) -> str | None:
     return None
 
 
-def _changed(example: Example, row: Row | None, plan: Plan) -> dict[Cell, Example]:
-    "Fresh versions of `example`, and one with a distractor, if its solution can be followed."
+def _changed(given: QuestionSet, example: Example, round: int, plan: Plan) -> Iterator[Question]:
+    "The other versions of `example`, if its solution can be followed."
+    row = given.rows.get(example.id)
     if row is None or example.answers:
-        return {}
-    changed = {}
-    for name, version in every_version(row, plan, list(example.inputs), "label").items():
+        return
+    for name, variant, version in every_version(row, plan, list(example.inputs), "label"):
         inputs = dict(zip(example.inputs, version.texts.values(), strict=True))
-        changed[Cell("version", name)] = replace(example, inputs=inputs, gold=version.gold)
-    return changed
+        question = _as_given(given, replace(example, inputs=inputs, gold=version.gold), round, plan)
+        yield replace(question, cell=Cell("version", name), variant=variant)
+
+
+def _larger(given: QuestionSet, example: Example, round: int, plan: Plan) -> Iterator[Question]:
+    "`example` with numbers a hundred times as large, if its answer can be recomputed."
+    with suppress(NumevalError):
+        larger = perturb(example, "FACTOR(100)") if example.equation or example.answers else None
+        if larger and larger.inputs != example.inputs:
+            cell = Cell("yours", f"{GIVEN} FACTOR(100)")
+            yield replace(_as_given(given, larger, round, plan), cell=cell)
 
 
 def _problems(given: QuestionSet) -> list[int]:
@@ -88,25 +97,23 @@ def _problems(given: QuestionSet) -> list[int]:
 
 
 def _questions(given: QuestionSet, plan: Plan) -> Iterator[Question]:
-    wanted = plan.problems or plan.rounds
+    wanted = plan.problems or (len(given.examples) if plan.variants else plan.rounds)
     varied = set[int]()
     for round, (example, problem) in enumerate(zip(given.examples, _problems(given), strict=True)):
-        question = replace(_as_given(given, example, round, plan), problem=str(problem))
-        yield question
-        if question.choices or question.spans:
-            continue
-        others = {}
-        if len(varied) < wanted and problem not in varied:
-            others = _changed(example, given.rows.get(example.id), plan)
-        if others:
+        asked = [_as_given(given, example, round, plan)]
+        is_number = not (asked[0].choices or asked[0].spans)
+        if is_number and len(varied) < wanted and problem not in varied:
+            asked += _changed(given, example, round, plan)
+        if len(asked) > 1:
             varied.add(problem)
-        if example.equation or example.answers:
-            with suppress(NumevalError):
-                larger = perturb(example, "FACTOR(100)")
-                if larger and larger.inputs != example.inputs:
-                    others[Cell("yours", f"{GIVEN} FACTOR(100)")] = larger
-        for cell, version in others.items():
-            yield replace(_as_given(given, version, round, plan), cell=cell, problem=str(problem))
+        if is_number and not plan.variants:
+            asked += _larger(given, example, round, plan)
+        yield from (replace(question, problem=str(problem)) for question in asked)
+    if plan.variants and not varied:
+        raise NumevalError(
+            "none of your questions can be given variants; "
+            "`numeval perturb FILE --fresh 0 --dropped dropped.csv` says why"
+        )
 
 
 class UserQuestions(Probe):

@@ -9,8 +9,9 @@ from html import escape
 
 from ..findings import RELIABLE
 from ..probes.probe import Results
-from .charts import charts
-from .tables import sheets, side_by_side
+from .charts import charts, verdict_charts
+from .tables import sheets, side_by_side, verdict_sheets
+from ...display.charts import Chart
 from ...display.sheets import STYLE, Sheet
 from ...scoring.paired import MARGIN
 
@@ -46,6 +47,10 @@ def _tables(tables: Iterable[Sheet]) -> str:
     return "".join(sheet.render("html") for sheet in tables)
 
 
+def _figures(figures: Iterable[Chart]) -> str:
+    return f'<div class="charts">{"".join(chart.html() for chart in figures)}</div>'
+
+
 def _provenance(found: Results, report: Results) -> str:
     run = found["run"]
     sampled = "temperature" in run["refused"]
@@ -75,7 +80,7 @@ def model_html(found: Results, report: Results, folded: bool = False) -> str:
         [
             f"<p>{_EARLIER_RULES}</p>" if report["format"] == 1 else "",
             f"<ul>{lines}</ul>",
-            f'<div class="charts">{"".join(chart.html() for chart in charts(found))}</div>',
+            _figures(charts(found)),
             _folded("Tables", _tables(sheets(found)), not folded),
             _folded("Prompts, revision and settings", _provenance(found, report), not folded),
         ]
@@ -96,6 +101,8 @@ _METHOD = (
 
 
 def _body(report: Results) -> Iterator[str]:
+    if verdicts := verdict_sheets(report):
+        yield _tables(verdicts) + _figures(verdict_charts(report))
     for found in report["models"]:
         yield f"<h2>{escape(found['model'])}</h2>{model_html(found, report)}"
     first, *others = report["models"]

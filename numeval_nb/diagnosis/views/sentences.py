@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from ..evidence.breaks import Curve
 from ..evidence.changes import gains, loses
-from ..evidence.scores import Measurement, above_chance, has_room
+from ..evidence.scores import Measurement, above_chance, has_room, is_flawless
 from numeval_nb.diagnosis.findings import (
     INTERPRETER,
     Contrast,
@@ -23,6 +23,7 @@ from numeval_nb.diagnosis.findings import (
     RemedyScores,
     SkillScores,
     UserScores,
+    VariantTest,
     Version,
     WorkedProblems,
 )
@@ -31,6 +32,7 @@ from ...scoring.paired import MARGIN
 
 # %% ../../../nbs/diagnosis/views/sentences.ipynb #21adaba8
 _TOO_FEW = "too few replies were usable"
+_NOT_REACHED = "the report stopped before it asked"
 _CUT_OFF = "too many replies were cut off"
 
 
@@ -136,6 +138,10 @@ def _forms(found: FormScores) -> Iterator[str]:
     unknown = _unknown([row for row in others if not gains(row)])
     if not found.rows:
         yield "Surface forms: not supported."
+    elif not others and is_flawless(plain := found.rows[0]):
+        yield f"Surface forms: not tried, as it gets {plain['value']:.0f}% right in plain digits."
+    elif not others:
+        yield f"Surface forms: cannot tell, as {_obstacle(*original) or _NOT_REACHED}."
     elif best := max(filter(gains, others), key=lambda row: row["change"], default=None):
         yield f"The {best['name']} form helps most, by {best['change']:.0f} points.{unknown}"
     elif _obstacle(*original) or all(map(_obstacle, others)):
@@ -268,7 +274,7 @@ def _sums(found: LengthCurve) -> Iterator[str]:
         yield f"{found.title}: {_steadiness(*points) if points else 'not supported'}."
 
 # %% ../../../nbs/diagnosis/views/sentences.ipynb #8e11cb47
-def _version(version: Version) -> str:
+def _version(version: Version, fault: str | None) -> str:
     row = version.score
     title = row["name"].capitalize()
     if not row["enough"]:
@@ -277,7 +283,7 @@ def _version(version: Version) -> str:
     if not above_chance(version.control):
         why = _obstacle(version.control) or "fresh numbers alone defeat it"
         return f"{score}. Cannot tell what length does, as {why}."
-    if not (fault := version.fault()):
+    if not fault:
         return f"{score}{_lost(row)}; {_short_of_a_loss(row, 'problems')}."
     than = "with fresh numbers of the same length" if version.has_fresh_control else "as given"
     meanings = {
@@ -301,9 +307,24 @@ def _worked_problems(found: WorkedProblems) -> Iterator[str]:
         yield f"{score} That is too few to tell what other numbers do."
         return
     yield score
-    yield from map(_version, found.versions)
+    yield from (_version(version, found.fault(version)) for version in found.versions)
     if won := [f"{_by(row)} for {row['name']}" for row in found.interpreter if gains(row)]:
         yield f"With {INTERPRETER}, it gains {'; '.join(won)}."
+
+
+@sentences.register
+def _variant_test(found: VariantTest) -> Iterator[str]:
+    if not (test := found.memorisation):
+        yield f"{found.title}: cannot tell, as {_TOO_FEW}."
+        return
+    yield f"{found.title}: {test.verdict}. {test.reason}"
+    yield f"As given: {test.originals.value:.0f}% of {test.problems:,} problems{_lost(found.given)}."
+    scores = {"Fresh numbers of the same length": test.same_length, "Longer numbers": test.longer}
+    for name, score in scores.items():
+        if score:
+            always = f"{score.right_in_every_variant.value:.0f}% of problems in every variant"
+            change = f"a change of {score.change.points}, {score.change.p_text}"
+            yield f"{name}: {score.accuracy.value:.0f}% right, and {always}; {change}."
 
 # %% ../../../nbs/diagnosis/views/sentences.ipynb #e821b01f
 def _gaps(found: Results) -> Iterator[str]:
@@ -317,7 +338,7 @@ def _gaps(found: Results) -> Iterator[str]:
         cause = next(iter(found["causes_of_failure"]))
         yield f"{counts['failed']:,} of {asked:,} requests failed, and are left out ({cause})."
     if unasked := sum(found["unasked"].values()):
-        yield f"Time ran out after {asked:,} of {asked + unasked:,} questions."
+        yield f"{found['ran_out'].capitalize()} ran out after {asked:,} of {asked + unasked:,} questions."
 
 
 def summary(findings: Sequence[Finding], results: Results) -> list[str]:

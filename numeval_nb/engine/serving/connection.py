@@ -21,6 +21,7 @@ from tqdm import tqdm
 from ...core import NumevalError
 from .keys import api_key
 from .responses import Completion, Refusal, read_response, words_of
+from .usage import Usage
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -78,13 +79,15 @@ _WORTH_SAYING = 15  # seconds
 
 
 class Cancelled(Exception):
-    "A request was not sent, because its connection is `stopping`."
+    "A request was not sent: its connection is `stopping` or no more are allowed."
 
 
 class Connection:
     "Requests to the chat interface at `url`, from any number of threads."
 
-    def __init__(self, url: str, query: Mapping[str, str], timeout: float, retries: int) -> None:
+    def __init__(
+        self, url: str, query: Mapping[str, str], timeout: float, retries: int, usage: Usage
+    ) -> None:
         import openai
 
         try:
@@ -104,6 +107,7 @@ class Connection:
         self._proxy = _by_proxy(url)
         self._timeout = timeout
         self._retries = retries
+        self._usage = usage
         self._completed = 0
         self._said_until = 0.0
         self.stopping = threading.Event()
@@ -145,12 +149,13 @@ class Connection:
     ) -> Completion | Refusal:
         "The completion of `messages`, or a refusal that waiting did not cure."
         waits = list[float]()
-        while not self.stopping.is_set():
+        while not self.stopping.is_set() and self._usage.take():
             if not waits:
                 completed = self._completed
             response = self._send(model, messages, fields)
             if isinstance(response, Completion):
                 self._completed += 1
+                self._usage.add_tokens(response.usage)
                 return response
             if response.status == 429 and self._completed > completed:
                 waits.clear()

@@ -7,7 +7,7 @@ __all__ = ['Complaint', 'Refusal', 'words_of', 'Completion', 'read_response']
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .keys import scrubbed
@@ -72,6 +72,7 @@ class Completion:
     status: Ending
     model: str = ""  # the name that the server gave
     tokens: int | None = None  # of the reply with its thinking, if the server counts them
+    usage: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 def _text(content: Any, kinds: tuple[str, ...] = ("text", "output_text")) -> str:
@@ -97,7 +98,8 @@ def _completion(body: Any, fields: Mapping[str, Any]) -> Completion:
     choice = body["choices"][0]
     message = choice.get("message") or {}
     model = words_of(body.get("model") or "", {})
-    tokens = _tokens(body.get("usage") or {})
+    usage = body.get("usage") or {}
+    tokens = _tokens(usage)
     text = _text(message.get("content"))
     reason = choice.get("finish_reason")
     if message.get("refusal") and not text:
@@ -105,7 +107,7 @@ def _completion(body: Any, fields: Mapping[str, Any]) -> Completion:
     status = ending(reason)
     if status == "failed":
         said = f"the server stopped the reply: {words_of(reason, fields)}"
-        return Completion(said, status, model, tokens)
+        return Completion(said, status, model, tokens, usage)
     if status == "ok" and not text.strip():
         limit = fields.get("max_tokens") or fields.get("max_completion_tokens")
         if tokens and limit and tokens >= limit:  # whatever the server says, it was still thinking
@@ -113,7 +115,7 @@ def _completion(body: Any, fields: Mapping[str, Any]) -> Completion:
         else:
             text = _thinking(choice["message"])
     text = scrubbed(text, fields, shortest=8)  # a shorter key could be an answer
-    return Completion(text, status, model, tokens)
+    return Completion(text, status, model, tokens, usage)
 
 
 def read_response(body: str, fields: Mapping[str, object]) -> Completion | Refusal:

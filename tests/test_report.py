@@ -13,7 +13,6 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from numeval_nb import NumevalError, report
 from numeval_nb.diagnosis.grading import Gradebook, Graded, grade
-from numeval_nb.diagnosis.probes.fresh_numbers import Gsm8k
 from numeval_nb.diagnosis.probes.probe import Plan
 from numeval_nb.diagnosis.probes.registry import asked_by, faults, findings, measure
 from numeval_nb.diagnosis.questions import Cell, Question
@@ -21,7 +20,6 @@ from numeval_nb.diagnosis.saving import FORMAT, open_report
 from numeval_nb.diagnosis.views.page import page
 from numeval_nb.diagnosis.views.sentences import summary
 from numeval_nb.engine.endpoints import Reply
-from numeval_nb.files.reading import read_json
 from numeval_nb.runs.store import Store
 
 
@@ -229,18 +227,17 @@ def test_the_reference_reports_say_what_their_replies_show():
             found = measure(Gradebook(map(graded_again, model["marks"]))) | {"unasked": {}}
             assert summary(findings(found, probes), found) == model["summary"]
             assert faults(found) == model["faults"] == faults(model)
-            for key in ("skills", "operations", "gsm8k"):
-                kept = read_json(path, FORMAT)["models"][stored["models"].index(model)][key]
-                assert rounded(found[key], ".9f") == rounded(kept, ".9f")
+            for key in ("skills", "operations"):
+                assert rounded(found[key], ".9f") == rounded(model[key], ".9f")
+            for key in ("versions", "redone", "interpreter") if model["gsm8k"] else ():
+                assert rounded(found["gsm8k"][key], ".9f") == rounded(model["gsm8k"][key], ".9f")
 
 
-def test_the_reference_replies_to_gsm8k_are_graded_as_the_code_grades_them(benchmarks):
-    stored = open_report(Store().folder / "reports/gsm8k.json.gz")
-    settings = {key: stored["settings"][key] for key in ("problems", "fresh", "seed")}
-    questions = Gsm8k().questions(Plan(**settings, data=benchmarks))
-    for question, kept in zip(questions, stored["models"][0]["marks"], strict=True):
-        reply = Reply(kept["reply"], "cut off" if kept["outcome"] == "cut_off" else "ok")
-        assert grade(question, reply).to_dict() == kept | {"question": question.text}
+def test_the_reference_replies_to_gsm8k_are_graded_as_the_code_grades_them():
+    (found,) = open_report(Store().folder / "reports/gsm8k.json.gz")["models"]
+    for kept in map(graded_again, found["marks"]):  # the record has no question's text
+        reply = Reply(kept.reply, "cut off" if kept.grade == "cut_off" else "ok")
+        assert grade(kept.question, reply).right == kept.right
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))

@@ -169,8 +169,8 @@ def report(
     `variants`, each is asked so many times at each length, and each model's `memorisation` has a
     verdict: memorised, weak on long numbers, neither, or cannot tell.
 
-    At most `max_requests` are sent to all the models together. A `dry_run` asks nothing, and returns
-    the most `requests` that the report would send, retries apart.
+    At most `max_requests` are sent to all the models together. A `dry_run` asks nothing, and
+    returns the most `requests` that the report would send, retries apart.
     """
     asking = Asking(template, max_new_tokens, system_prompt)
     pattern = _pattern(answer_regex)

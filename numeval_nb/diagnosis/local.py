@@ -19,7 +19,7 @@ from .questions import Question
 from .respondents import Asking, Replies, Respondent
 from ..engine.causal.foreign_adapters import base_of, has_tokenizer, use_adapter
 from ..engine.causal.model import LocalModel
-from ..engine.causal.paths import Stop, listed_ends
+from ..engine.causal.paths import listed_ends, stock_replies
 from ..engine.causal.replies import ROOM, loops, whole_replies
 from ..engine.endpoints import Reply
 from ..engine.instructions import WORKING, instructed, question_prompt
@@ -74,8 +74,6 @@ def causal(
     "A causal model, perhaps with someone's `adapter`."
     lm = LocalModel(spec, runtime)
     identity = spec.model_dump_json() + lm.runtime.precision
-    # Each written token reads all the weights once for its batch, so fewer batches save time.
-    lm.path.budget = max(lm.path.budget, 4096)
     if adapter:
         use_adapter(lm, adapter)
         identity += folder_checksum(adapter)
@@ -125,7 +123,7 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
     context = getattr(model.config, "max_position_embeddings", None) or ROOM
     limit = asking.max_new_tokens or min(ROOM, context - 1)
     unpenalised = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
-    options = {"do_sample": False, "num_beams": 1, "forced_eos_token_id": None} | unpenalised
+    options = {"num_beams": 1, "forced_eos_token_id": None} | unpenalised
 
     def prompt(question: Question) -> str:
         usual = instructed(question.text, True) if question.working else question.text
@@ -139,18 +137,13 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
             inputs = tokenizer([prompts[n] for n in batch], padding=True, return_tensors="pt")
             yield batch, {key: inputs[key].to(runtime.device) for key in _INPUTS}
 
-    def finished(new: Sequence[int]) -> bool:
+    def finished(row: int, new: Sequence[int]) -> bool:
         return new[-1] in ends or (not asking.max_new_tokens and loops(new))
 
     def write(questions: Sequence[Question]) -> Replies:
         for batch, inputs in batches(questions):
-            stop = Stop(1, finished)  # the first token only starts the decoder
-            criteria = transformers.StoppingCriteriaList([stop])
-            written = model.generate(
-                **inputs, max_new_tokens=limit, stopping_criteria=criteria, **options
-            )
-            for row, tokens in enumerate(written[:, 1:].tolist()):
-                new = tokens[: stop.lengths.get(row)]
+            written = stock_replies(model, inputs, limit, finished, **options)
+            for row, new in enumerate(written):
                 text = tokenizer.decode(new, skip_special_tokens=True).strip()
                 yield batch[row], Reply(text, "ok" if new[-1] in ends else "cut off")
 
@@ -168,7 +161,8 @@ def seq2seq(name: str, spec: ModelSpec, asking: Asking, runtime: Runtime, rank: 
 
     replies = partial(_replies, write, probabilities if rank else None)
     setup = {"revision": spec.revision, "device": runtime.device, "precision": runtime.precision}
-    identity = f"{spec.model_dump_json()}{runtime.precision} {options}"
+    decoding = {"do_sample": False} | options
+    identity = f"{spec.model_dump_json()}{runtime.precision} {decoding}"
     return Respondent(name, replies, identity, spec.name, setup=setup, prompt=prompt, ranks=rank)
 
 # %% ../../nbs/diagnosis/local.ipynb #8dfabbbc

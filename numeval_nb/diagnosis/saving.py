@@ -92,7 +92,7 @@ def _upgraded(part: Any) -> Any:
     if not isinstance(part, dict):
         return part
     lacking = dict[str, Any]()
-    if "change" in part:
+    if "clear" in part:
         is_loss = part["clear"] and part["change"] < 0
         lacking |= {"enough": True, "verdict": "loss" if is_loss else "cannot tell", "interval": []}
     if "n" in part and "right" in part:

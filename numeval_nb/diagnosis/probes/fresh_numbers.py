@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 
 from ...core import NumevalError
 from ...data.downloads import FILES
-from ...data.formats.gsm8k import final_answer
 from ...data.perturbation import fresh
 from ..evidence.changes import changes, replies_by_round
 from ..evidence.scores import Measurement, score_of
@@ -25,6 +24,7 @@ from ..questions import Cell, Question
 from ...files.reading import iter_rows
 from ...files.rows import Row
 from ...scoring.memorisation import ByProblem, Memorisation, memorisation
+from ...scoring.replies.statements import final_answer
 
 GIVEN = "as given"
 DISTRACTED = "with a distractor"
@@ -144,16 +144,14 @@ class Gsm8k(Probe):
         changed = ((row, every_version(row, plan, ["question"], "answer")) for row in rows)
         complete = ((row, made) for row, made in changed if made)
         for round, (row, made) in enumerate(islice(complete, plan.problems or plan.rounds)):
-            given = fresh.Version(
-                {"question": row.text("question")}, final_answer(row.text("answer"))
-            )
-            for name, variant, version in [(GIVEN, None, given), *made]:
-                text = version.texts["question"]
+            asked = [(name, n, new.texts["question"], new.gold) for name, n, new in made]
+            given = GIVEN, None, row.text("question"), final_answer(row.text("answer"))
+            for name, variant, text, gold in [given, *asked]:
                 yield Question(
                     Cell("gsm8k", name),
                     round,
                     text,
-                    version.gold,
+                    gold,
                     task="mwp",
                     raw=text,
                     working=True,

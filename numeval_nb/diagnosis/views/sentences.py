@@ -286,11 +286,12 @@ def _version(version: Version, fault: str | None) -> str:
     if not fault:
         return f"{score}{_lost(row)}; {_short_of_a_loss(row, 'problems')}."
     than = "with fresh numbers of the same length" if version.has_fresh_control else "as given"
+    rest = "still a loss" if loses(version.redone) else _short_of_a_loss(version.redone, "problems")
     meanings = {
         "longer": "",
         "distractor": " It uses numbers that do not matter.",
         "memorised": " Right arithmetic does not win that back, which suggests memorised problems.",
-        "fresh": f" With right arithmetic: {_short_of_a_loss(version.redone, 'problems')}.",
+        "fresh": f" With right arithmetic: {rest}.",
     }
     return f"{score}{_lost(row)}, or {_by(row)} less than {than}.{meanings[fault]}"
 
@@ -318,7 +319,8 @@ def _variant_test(found: VariantTest) -> Iterator[str]:
         yield f"{found.title}: cannot tell, as {_TOO_FEW}."
         return
     yield f"{found.title}: {test.verdict}. {test.reason}"
-    yield f"As given: {test.originals.value:.0f}% of {test.problems:,} problems{_lost(found.given)}."
+    given = f"{test.originals.value:.0f}% of {test.problems:,} problems"
+    yield f"As given: {given}{_lost(found.given)}."
     scores = {"Fresh numbers of the same length": test.same_length, "Longer numbers": test.longer}
     for name, score in scores.items():
         if score:
@@ -338,7 +340,8 @@ def _gaps(found: Results) -> Iterator[str]:
         cause = next(iter(found["causes_of_failure"]))
         yield f"{counts['failed']:,} of {asked:,} requests failed, and are left out ({cause})."
     if unasked := sum(found["unasked"].values()):
-        yield f"{found['ran_out'].capitalize()} ran out after {asked:,} of {asked + unasked:,} questions."
+        limit = found["ran_out"].capitalize()
+        yield f"{limit} ran out after {asked:,} of {asked + unasked:,} questions."
 
 
 def summary(findings: Sequence[Finding], results: Results) -> list[str]:

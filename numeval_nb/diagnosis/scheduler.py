@@ -49,11 +49,12 @@ class Scheduler:
             return [list(planned)]
         first: list[Round] = [[q for q in round if not q.deferred] for round in planned]
         deferred: list[Round] = [[q for q in round if q.deferred] for round in planned]
-        return [first, deferred]
+        return [first, deferred[: self.plan.pilot], deferred[self.plan.pilot :]]
 
     def _needed(self, rounds: Sequence[Round]) -> list[Round]:
         needless = {cell for probe in asked_by(self.plan) for cell in probe.needless(self.book)}
-        return self._answerable([q for q in round if q.cell not in needless] for round in rounds)
+        kept = ([q for q in r if not (q.deferred and q.cell in needless)] for r in rounds)
+        return self._answerable(kept)
 
     def _batch(self, rounds: Sequence[Round]) -> list[Question]:
         batch = list[Question]()

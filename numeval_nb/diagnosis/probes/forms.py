@@ -7,7 +7,7 @@ __all__ = ['Forms']
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..evidence.changes import against_first
+from ..evidence.changes import against_first, is_ahead
 from ..evidence.scores import is_flawless, score_of
 from ..findings import Finding, FormScores
 from ..grading import Gradebook
@@ -28,8 +28,11 @@ class Forms(Probe):
                 yield replace(question, form=form, deferred=form != "original")
 
     def needless(self, book: Gradebook) -> Iterator[Cell]:
-        if is_flawless(score_of("original", book.cells("form").get("original", []))):
+        cells = book.cells("form")
+        plain = cells.get("original", [])
+        if is_flawless(score_of("original", plain)):
             yield from (Cell("form", form) for form in FORMS)
+        yield from (Cell("form", form) for form in cells if not is_ahead(cells[form], plain))
 
     def measure(self, book: Gradebook) -> Results:
         return {"forms": against_first(book.cells("form"))}

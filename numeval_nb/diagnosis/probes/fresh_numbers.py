@@ -16,7 +16,7 @@ from ...core import NumevalError
 from ...data.downloads import FILES
 from ...data.perturbation import fresh
 from ..evidence.changes import changes, replies_by_round
-from ..evidence.scores import Measurement, score_of
+from ..evidence.scores import Measurement, above_chance, score_of
 from ..findings import Alteration, Finding, VariantTest, Version, WorkedProblems
 from ..grading import Cells, Gradebook, Graded
 from .probe import Plan, Probe, Results
@@ -93,7 +93,7 @@ def _memorisation(cells: Cells, redone: Cells) -> Results | None:
 
 def measure_versions(cells: Cells) -> Results | None:
     "Each version's score as the model left it and redone, what redoing gains, and why it failed."
-    if len(cells) < 2:
+    if not cells.get(GIVEN):
         return None
     redone = {name: [graded.as_redone() for graded in cell] for name, cell in cells.items()}
     gains = changes([(cells[name], redone[name]) for name in cells])
@@ -158,7 +158,13 @@ class Gsm8k(Probe):
                     problem=f"gsm8k {round}" if plan.variants else None,
                     original=Cell("gsm8k", GIVEN),
                     variant=variant,
+                    deferred=name != GIVEN and self.part not in plan.only and not plan.variants,
                 )
+
+    def needless(self, book: Gradebook) -> Iterator[Cell]:
+        given = score_of(GIVEN, book.cells("gsm8k").get(GIVEN, []))
+        if given["enough"] and not above_chance(given):
+            yield from (Cell("gsm8k", name) for name in _ALTERATIONS)
 
     def measure(self, book: Gradebook) -> Results:
         return {"gsm8k": measure_versions(book.cells("gsm8k"))}

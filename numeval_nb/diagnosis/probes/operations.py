@@ -15,6 +15,7 @@ from numeval_nb.diagnosis.evidence.breaks import (
     TRIALS,
     Curve,
     confirmed,
+    rest_of_trial,
     trial_questions,
     trials_of,
     unrepeated,
@@ -108,8 +109,11 @@ def _is_suspect(point: Measurement, level: Measurement, rounds: int) -> bool:
     return point["state"] not in ("holds", "unusable") and point["at_most"] < level["low"]
 
 
-def _needs_more(point: Measurement, rounds: int) -> bool:
-    is_settled = point["state"] == "holds" and not point["cut_off"]  # one may be the first of many
+def _needs_more(point: Measurement, shorter: Sequence[Measurement], rounds: int) -> bool:
+    is_known = point["state"] == "holds"
+    if point["enough"] and not all(other["state"] == "holds" for other in shorter):
+        is_known = point["value"] >= shorter[0]["low"] or is_known  # only a fall matters now
+    is_settled = is_known and not point["cut_off"]  # one may be the first of many
     finished = point["n"] - point["cut_off"]
     return not is_settled and point["asked"] < rounds and finished >= point["asked"] / 2
 
@@ -121,7 +125,7 @@ def _next_step(
     tried = [trial["digits"] for trial in trials]
     has_spare_trials = len(tried) < TRIALS - 1
     below = 1
-    for point in points:
+    for place, point in enumerate(points):
         level = points[0]
         digits = point["digits"]
         if _is_suspect(point, level, rounds) and digits not in tried:
@@ -129,7 +133,7 @@ def _next_step(
                 return "search", (below + digits) // 2
             if has_spare_trials or digits in _RUNGS:
                 return "trial", digits
-        elif _needs_more(point, rounds):
+        elif _needs_more(point, points[:place], rounds):
             return "search", digits
         elif point["state"] in ("unusable", "cut off"):
             return None
@@ -141,9 +145,10 @@ def _next_step(
 
 def _next_questions(book: Gradebook, operation: str, rounds: int, seed: int) -> Iterator[Question]:
     trials = trials_of(book, operation)
-    if confirmed(trials) or len(trials) == TRIALS or _weak_level(book, operation):
-        return
     draw = partial(operation_question, operation)
+    yield from (rest := rest_of_trial(operation, draw, trials, rounds, seed))
+    if rest or confirmed(trials) or len(trials) == TRIALS or _weak_level(book, operation):
+        return
     match _next_step(_points(book, operation), trials, rounds):
         case "trial", digits:
             yield from trial_questions(operation, draw, digits, len(trials), rounds, seed)

@@ -48,6 +48,11 @@ class Plan:
                 "name your file with --questions, to group, judge or ask only its rows"
             )
 
+    @property
+    def pilot(self) -> int:
+        "The rounds that show whether a form or a remedy is worth the rest."
+        return min(self.rounds, max(12, self.rounds // 3))
+
 
 class Probe:
     "One thing that a report finds out about a model."

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..evidence.changes import changes
+from ..evidence.changes import changes, is_ahead
 from ..evidence.scores import score_of
 from ..findings import INTERPRETER, Finding, RemedyScores
-from ..grading import Gradebook
+from ..grading import Gradebook, Graded
 from .operations import curves, operands
 from .probe import Plan, Probe, Results, Round
 from ..questions import NAMES, THINGS, Cell, Question, worded
@@ -64,6 +64,16 @@ def _stories(digits: int, round: int, seed: int) -> list[Question]:
     return [plain, _remedied(plain, STEPS)]
 
 # %% ../../../nbs/diagnosis/probes/remedies.ipynb #612f48b7
+def _tried(book: Gradebook) -> Iterator[tuple[str, str, list[Graded], list[Graded]]]:
+    "Each remedy, what it was tried on, and the replies without it and with it."
+    for on, section in (("calculations", "calculation"), ("word problems", "story")):
+        cells = book.cells(section)
+        plain = cells.pop(PLAINLY, [])
+        yield from ((name, on, plain, helped) for name, helped in cells.items())
+    if worked := book.cells("story").get(STEPS):
+        yield INTERPRETER, "word problems", worked, [graded.as_redone() for graded in worked]
+
+
 class Remedies(Probe):
     "What helps where a model's arithmetic fails."
 
@@ -80,22 +90,17 @@ class Remedies(Probe):
             return []
         shortest = min(digits for _, digits in broken)
         asked = len(book.cells("story").get(PLAINLY, ()))
+        is_promising = any(is_ahead(after, before) for _, _, before, after in _tried(book))
         return [
             _calculations(*broken[n % len(broken)], n, plan.seed) + _stories(shortest, n, plan.seed)
-            for n in range(asked, plan.rounds)
+            for n in range(asked, plan.rounds if is_promising else plan.pilot)
         ]
 
     def most_follow_ups(self, plan: Plan) -> int:
         return (len(REMEDIES) + 3) * plan.rounds  # the plain calculation, and the story twice
 
     def measure(self, book: Gradebook) -> Results:
-        tried = []
-        for on, section in (("calculations", "calculation"), ("word problems", "story")):
-            cells = book.cells(section)
-            plain = cells.pop(PLAINLY, [])
-            tried += [(name, on, plain, helped) for name, helped in cells.items()]
-        if worked := book.cells("story").get(STEPS):
-            tried.append((INTERPRETER, "word problems", worked, [g.as_redone() for g in worked]))
+        tried = list(_tried(book))
         gains = changes([(before, after) for _, _, before, after in tried])
         rows = [
             score_of(name, after) | gain | {"on": on, "before": score_of(name, before)["value"]}

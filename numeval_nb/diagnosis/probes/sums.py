@@ -12,11 +12,12 @@ from numeval_nb.diagnosis.evidence.breaks import (
     TRIALS,
     Curve,
     confirmed,
+    rest_of_trial,
     trial_questions,
     trials_of,
 )
 from ..evidence.changes import FAULT_TESTS, against_first, loses
-from ..evidence.scores import above_chance
+from ..evidence.scores import above_chance, score_of
 from ..findings import Finding, LengthCurve, NumberKinds
 from ..grading import Gradebook
 from .probe import Plan, Probe, Results, Round
@@ -26,6 +27,7 @@ from ...scoring.paired import MARGIN
 # %% ../../../nbs/diagnosis/probes/sums.ipynb #6a78b6e3
 _CURVES = {"fresh": "Sums of fresh digits", "rescaled": "Sums of the same numbers, rescaled"}
 _KINDS = {"decimals": "0.1", "negatives": "-1"}  # what the numbers are multiplied by
+_LENGTHS = range(2, 9)
 _SHORTEST = Cell("fresh", "2")
 
 
@@ -43,9 +45,10 @@ def _curve(book: Gradebook, name: str) -> Curve:
     return Curve(points=points, readable=readable, trials=trials, breaks_at=confirmed(trials))
 
 
-def _next_trial(book: Gradebook, name: str, plan: Plan) -> Iterator[Question]:
+def _next_trial(book: Gradebook, name: str, plan: Plan) -> list[Question]:
     curve = _curve(book, name)
     tried = [trial["name"] for trial in curve["trials"]]
+    draw = partial(_question, name)
     suspects = [
         point
         for point in curve["points"][1:]
@@ -53,10 +56,11 @@ def _next_trial(book: Gradebook, name: str, plan: Plan) -> Iterator[Question]:
     ]
     if len(tried) == TRIALS - 1:
         suspects.sort(key=lambda point: point["value"])
-    if suspects and curve["readable"] and not curve["breaks_at"] and len(tried) < TRIALS:
-        digits = int(suspects[0]["name"])
-        draw = partial(_question, name)
-        yield from trial_questions(name, draw, digits, len(tried), plan.rounds, plan.seed)
+    if rest := rest_of_trial(name, draw, curve["trials"], plan.rounds, plan.seed):
+        return rest
+    if not suspects or not curve["readable"] or curve["breaks_at"] or len(tried) == TRIALS:
+        return []
+    return trial_questions(name, draw, int(suspects[0]["name"]), len(tried), plan.rounds, plan.seed)
 
 
 class Sums(Probe):
@@ -66,13 +70,20 @@ class Sums(Probe):
 
     def questions(self, plan: Plan) -> Iterator[Question]:
         for round in range(plan.rounds):
-            asked = [_question(name, n, round, plan.seed) for name in _CURVES for n in range(2, 9)]
+            asked = [_question(name, n, round, plan.seed) for name in _CURVES for n in _LENGTHS]
             for kind, scale in _KINDS.items():
                 asked.append(sum_question(Cell("kind", kind), round, plan.seed, 2, scale))
-            yield from (replace(question, original=_SHORTEST) for question in asked)
+            for question in asked:
+                yield replace(question, original=_SHORTEST, deferred=question.cell.name != "2")
+
+    def needless(self, book: Gradebook) -> Iterator[Cell]:
+        shortest = score_of("2", book.cells("fresh").get("2", []))
+        if shortest["enough"] and shortest["at_most"] < 50:
+            yield from (Cell(name, str(digits)) for name in _CURVES for digits in _LENGTHS)
+            yield from (Cell("kind", kind) for kind in _KINDS)
 
     def follow_up(self, book: Gradebook, plan: Plan) -> list[Round]:
-        if len(book.cells("fresh").get("2", ())) < plan.rounds:
+        if len(book.cells("fresh").get(str(_LENGTHS[-1]), ())) < plan.rounds:
             return []
         return [[question for name in _CURVES for question in _next_trial(book, name, plan)]]
 

@@ -128,7 +128,9 @@ def _kinds(found: NumberKinds) -> Iterator[str]:
     if has_room(whole):
         rest = (row for row in others if not loses(row))
         said += [f"{row['name'].capitalize()}: {_short_of_a_loss(row, 'rounds')}." for row in rest]
-    why = _obstacle(whole) or "it too often misses whole numbers"
+    why = _obstacle(whole) or (
+        _NOT_REACHED if has_room(whole) else "it too often misses whole numbers"
+    )
     yield " ".join(said) or f"{found.title}: cannot tell, as {why}."
 
 
@@ -260,7 +262,7 @@ def _steadiness(first: Measurement, *longer: Measurement) -> str:
         said.append(f"no break of {MARGIN} points or more up to {last['name']} digits ({ends})")
     if rest := longer[len(steady) :]:
         said.append(_in_doubt(rest))
-    return ". Beyond that, ".join(said)
+    return ". Beyond that, ".join(said) or f"cannot tell, as {_NOT_REACHED}"
 
 
 @sentences.register

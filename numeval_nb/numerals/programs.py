@@ -10,7 +10,7 @@ import keyword
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 from fractions import Fraction
 from operator import add, mul, sub, truediv
 
@@ -31,15 +31,19 @@ Program = Step | Decimal | str
 _MAX_DIGITS = 1000
 _MAX_TOKENS = 200
 _LARGEST = 10**_MAX_DIGITS
+_ROOTS = Context(prec=200)  # a root is the one result that may be inexact
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
     size = max(abs(base.numerator), base.denominator).bit_length() - 1
     if size * abs(exponent) > _LARGEST.bit_length():
         raise NumevalError(f"a result has more than {_MAX_DIGITS:,} digits")
-    if exponent.denominator > 1 or (not base and exponent <= 0):
-        raise NumevalError("a power has no exact value")
-    return base**exponent.numerator
+    if (base < 0 and exponent.denominator > 1) or (not base and exponent <= 0):
+        raise NumevalError("a power has no value")
+    if exponent.denominator == 1:
+        return base**exponent.numerator
+    a, b = (_ROOTS.divide(*value.as_integer_ratio()) for value in (base, exponent))
+    return Fraction(_ROOTS.power(a, b))
 
 
 _OPERATORS = {"+": add, "-": sub, "*": mul, "/": truediv}

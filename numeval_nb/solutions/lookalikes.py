@@ -85,7 +85,7 @@ def _unused(question: str, quantities: Sequence[Quantity], used: set[Fraction]) 
     return {
         variable(numeral)
         for numeral in numerals
-        if not used & {Fraction(numeral.value), *conversions(question, numeral)}
+        if not used & {Fraction(numeral.value), *dict(conversions(question, numeral))}
         and (numeral.value > SMALL or numeral.text.isdigit())  # "the two boxes" is no operand
         and not re.match(r"st|nd|rd|th|:\d|/\d| ?%", question[numeral.end :])
     }

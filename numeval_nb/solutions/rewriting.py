@@ -50,6 +50,8 @@ def _edits(text: str, values: Mapping[Numeral, Fraction]) -> list[Edit]:
 
 def question_edits(problem: Problem, values: Mapping[str, Fraction]) -> list[Edit]:
     "The edits that give the question its new `values`, in order."
+    totals = {name: evaluate(formula, values) for name, formula in problem.totals.items()}
+    values = {**values, **totals}
     names = {quantity.numeral: variable(quantity.numeral) for quantity in problem.quantities}
     new = {n: values[name] for n, name in names.items() if values[name] != problem.values[name]}
     return _edits(problem.question, new)

@@ -161,10 +161,15 @@ def formula(
 
 
 def read_formula(equation: str, question: str) -> Solution:
-    "An `equation` such as `(76 - 25) * 2` or `* - number0 number1 2`."
+    "An `equation` such as `X=(76 - 25) * 2`, `76-25=51; 51*2=102` or `* - number0 number1 2`."
     if re.search(r"\b[Nn]umber0\b", question):
         raise Dropped("its question has placeholders such as number0; write the numbers in it")
     operands = unsigned_numerals(equation)
+    if re.search(r"[\d)] *= *[\d.]", equation):
+        solution = read_prose(equation)
+        if {n for step in solution.steps for n in (*step.operands, step.result)} != set(operands):
+            raise Dropped("its equation is not plain arithmetic")
+        return solution
     by_position: dict[str, Program] = {
         f"number{n}": variable(given)
         if given.value >= 0

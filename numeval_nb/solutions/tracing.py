@@ -14,30 +14,37 @@ from typing import Literal, NamedTuple
 
 from ..numerals.context import context_of
 from ..numerals.find import Numeral
-from ..numerals.lexicon import implied_constants
-from ..numerals.programs import evaluate
+from ..numerals.lexicon import SCALES, implied_constants
+from ..numerals.programs import Program, evaluate, read_infix, substituted
 from .checking import Calculation, operand_name
 from .steps import Solution, WrittenStep, numbers_in
 
 # %% ../../nbs/solutions/tracing.ipynb #3bc5156f
-def conversions(question: str, numeral: Numeral) -> set[Fraction]:
-    "The other values under which a solution may use a numeral of `question`."
+def conversions(question: str, numeral: Numeral) -> list[tuple[Fraction, Program]]:
+    "The other values under which a solution may use a numeral of `question`, with their formulas."
     context = context_of(question, numeral)
-    value = Fraction(numeral.value)
+    names = {"x": numeral.value}
+    forms = ""
     if context.precedes(r" ?(?:%|per ?cent)"):
-        share = value / 100
-        return {share, 1 - share, 1 + share, 100 - value, 100 + value}
-    if fraction := re.match(r"/([1-9]\d?)\b", context.after):
-        share = value / int(fraction[1])
+        forms = "x/100 1-x/100 1+x/100 100-x 100+x"
+    elif fraction := re.match(r"/([1-9]\d?)\b", context.after):
         whole = re.search(r"(\d+) (?:and )?\Z", context.before)
-        return {share, int(whole[1]) + share} if whole else {share, 1 - share}
-    if numeral.text.endswith(" dozen"):
-        return {value / 12}
-    if context.precedes(r"[ -]cents?\b"):
-        return {value / 100}
-    if context.precedes(r"[ -]and[ -]a[ -]half"):
-        return {value + Fraction(1, 2)}
-    return set()
+        names |= {"below": Decimal(fraction[1]), "whole": Decimal(whole[1] if whole else 0)}
+        forms = "x/below whole+x/below" if whole else "x/below 1-x/below"
+    elif numeral.text.endswith(" dozen"):
+        forms = "x/12"
+    elif context.precedes(r"[ -]cents?\b"):
+        forms = "x/100"
+    elif context.precedes(r"[ -]and[ -]a[ -]half"):
+        forms = "x+0.5"
+    elif context.precedes(r"[ -]?(?:basis[ -]points?|bps?)\b"):
+        forms = "x/10000 x/100"
+    elif scale := re.match(f" ({'|'.join(SCALES)})", context.after):
+        forms = f"x*{10 ** SCALES[scale[1]]}"
+    values = {name: Fraction(value) for name, value in names.items()}
+    variables = {name: str(value) for name, value in values.items()}
+    programs = map(read_infix, forms.split())
+    return [(evaluate(program, values), substituted(program, variables)) for program in programs]
 
 # %% ../../nbs/solutions/tracing.ipynb #5b8fc523
 class Origin(NamedTuple):
@@ -51,6 +58,7 @@ class Origin(NamedTuple):
 class Trace:
     "A solution's steps, and the possible origins of each of its numbers. Some may have none."
 
+    question: str
     givens: Sequence[Numeral]
     steps: Sequence[WrittenStep]
     origins: dict[Numeral, list[Origin]]
@@ -61,7 +69,7 @@ def given_origins(question: str) -> dict[Fraction, list[Origin]]:
     known: dict[Fraction, list[Origin]] = {}
     for index, given in enumerate(numbers_in(question)):
         known.setdefault(Fraction(given.value), []).append(Origin("given", index))
-        for value in conversions(question, given):
+        for value in dict(conversions(question, given)):
             known.setdefault(value, []).append(Origin("converted", index))
     for value in implied_constants(question):
         known.setdefault(value, []).append(Origin("constant"))
@@ -112,7 +120,7 @@ def trace(question: str, solution: Solution) -> Trace:
         origins[number] = meant if stated else known.get(Fraction(number.value), []) + meant
         if number in solution.constants and origins[number]:
             origins[number].append(Origin("constant"))
-    return Trace(numbers_in(question), steps, origins)
+    return Trace(question, numbers_in(question), steps, origins)
 
 # %% ../../nbs/solutions/tracing.ipynb #048d45d1
 def _are_interchangeable(step: WrittenStep, operands: Sequence[Numeral]) -> bool:
@@ -168,4 +176,4 @@ def settled(traced: Trace, solution: str) -> Trace:
         if len(alike) == 1 or (alike and set(alike) <= operands.keys()):
             origins[number] = origins[alike[repeats[line, number.value] % len(alike)]]
             repeats[line, number.value] += 1
-    return Trace(traced.givens, traced.steps, origins)
+    return Trace(traced.question, traced.givens, traced.steps, origins)

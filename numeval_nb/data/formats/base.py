@@ -4,13 +4,15 @@
 __all__ = ['Cells', 'Values', 'Columns', 'whole_text', 'Format']
 
 # %% ../../../nbs/data/formats/base.ipynb #072dbf96
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar
 
+from ..perturbation.offsets import Rewritten, typed_like
 from ...files.rows import Row
 from ...numerals.find import sole_value
 from ...numerals.programs import decimal_text, evaluate
@@ -37,11 +39,24 @@ def whole_text(row: Row, part: str) -> str:
     cell = row.cells[row.column(part)]
     return cell if type(cell) is str and cell.strip() == row.text(part) else row.text(part)
 
+# %% ../../../nbs/data/formats/base.ipynb #476cfe75
+def _sole(row: Row, key: str) -> Row:
+    match row.cells[key]:
+        case [item]:
+            return replace(row, cells={**row.cells, key: item})
+    return row
+
+
+def _stored_like(old: object, new: str) -> object:
+    return [typed_like(old[0], new)] if isinstance(old, list) else new
+
 # %% ../../../nbs/data/formats/base.ipynb #26fd4cf7
 class Format(ABC):
     "One `row`, read in the layout of a benchmark."
 
     signature: ClassVar[tuple[str, ...]] = ()  # in lower case
+    inputs: ClassVar[tuple[str, ...]] = ()  # its columns of text, if they have no usual names
+    label: ClassVar[str] = ""  # and that of its answer
     has_distractors: ClassVar[bool] = False  # whether its questions have numbers that do not matter
 
     def __init__(self, row: Row, named: Columns) -> None:
@@ -52,6 +67,10 @@ class Format(ABC):
         "Whether the row is in this layout."
         return set(self.signature) <= self.row.cells.keys()
 
+    def questions(self) -> Sequence[Row]:
+        "A row in this layout for each question that the row holds."
+        return [self.row]
+
     @property
     @abstractmethod
     def solution_column(self) -> str:
@@ -61,27 +80,48 @@ class Format(ABC):
     def solution(self) -> Solution:
         "That solution, read into steps."
 
-    @property
+    @cached_property
     def answer_column(self) -> str:
         "The column of the answer."
-        return self.row.column(self.named.label)
+        return self.row.column(self.label or self.named.label)
+
+    @property
+    def columns(self) -> list[str]:
+        "The columns that this format rewrites. Any other has to stay true by itself."
+        return [*self.texts, self.answer_column, self.solution_column]
 
     @cached_property
     def texts(self) -> dict[str, str]:
         "The parts of the question, by column."
         usual = ["passage", "question"] if self.row.find("passage") else ["question"]
-        parts = self.named.inputs or usual
+        parts = self.inputs or self.named.inputs or usual
         return {self.row.column(part): whole_text(self.row, part) for part in parts}
+
+    @property
+    def story(self) -> str:
+        "The part to which a sentence can be added."
+        return next(iter(self.texts))
 
     @cached_property
     def question(self) -> str:
         "Those parts as one text."
         return " ".join(self.texts.values())
 
+    def options(self, gold: str) -> tuple[str, ...]:
+        "The answers to choose from, if the benchmark offers any, when `gold` is the right one."
+        return ()
+
     @cached_property
     def gold(self) -> str:
-        "The answer alone."
-        return self.row.number(self.named.label)
+        "The answer alone, without the list or the unit of `[39.0]` and `19 (apples)`."
+        answer = _sole(self.row, self.answer_column).number(self.label or self.named.label)
+        number = re.fullmatch(r"\[?([^()]+?)\]? *(?:\([^()\d]*\))?", answer)
+        return number[1] if number and sole_value(number[1]) is not None else answer
+
+    @property
+    def working(self) -> str:
+        "The text of the solution."
+        return _sole(self.row, self.solution_column).text(self.solution_column)
 
     @cached_property
     def problem(self) -> Problem:
@@ -93,10 +133,17 @@ class Format(ABC):
     def new_gold(self, values: Values) -> str:
         "The answer when the problem has `values`."
         answer = evaluate(self.problem.answer, values)
-        if Fraction(decimal_text(answer)) != answer:
+        if answer.denominator > 1 and Fraction(decimal_text(answer)) != answer:
             raise Dropped("its answer has no exact decimal")
         return with_number(self.gold, answer)
 
     def new_cells(self, values: Values, gold: str) -> Cells:
         "The solution and the answer when the problem has `values`, and so that `gold`."
-        return {self.answer_column: gold, self.solution_column: new_solution(self.problem, values)}
+        old = _sole(self.row, self.answer_column).text(self.answer_column)
+        cells = {self.answer_column: old.replace(self.gold, gold, 1)}
+        cells[self.solution_column] = new_solution(self.problem, values)
+        return {key: _stored_like(self.row.cells[key], new) for key, new in cells.items()}
+
+    def with_texts(self, cells: Cells, texts: Mapping[str, Rewritten]) -> Cells:
+        "Those new `cells`, and the ones that hold the question's rewritten `texts`."
+        return cells | {key: text.new for key, text in texts.items()}

@@ -22,4 +22,4 @@ class Equations(Format):
         return self.row.column(self.named.equation or "equation")
 
     def solution(self) -> Solution:
-        return read_formula(self.row.text(self.solution_column), self.question)
+        return read_formula(self.working, self.question)

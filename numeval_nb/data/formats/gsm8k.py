@@ -26,13 +26,13 @@ class Gsm8k(Format):
 
     @cached_property
     def gold(self) -> str:
-        return final_answer(self.row.number(self.named.label))
+        return final_answer(super().gold)
 
     def solution(self) -> Solution:
-        return read_prose(_LAST_LINE.sub("", self.row.text(self.solution_column)))
+        return read_prose(_LAST_LINE.sub("", self.working))
 
     def new_cells(self, values: Values, gold: str) -> Cells:
         cells = super().new_cells(values, gold)
-        last_line = self.row.text(self.solution_column).removeprefix(self.problem.solution.text)
+        last_line = self.working.removeprefix(self.problem.solution.text)
         cells[self.solution_column] += with_number(last_line, Fraction(gold.replace(",", "")))
         return cells

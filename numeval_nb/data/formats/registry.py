@@ -7,11 +7,17 @@ __all__ = ['FORMATS', 'format_of', 'signatures', 'has_solution']
 from .base import Columns, Format
 from .equations import Equations
 from .gsm8k import Gsm8k
+from .python import Preamble, Python
 from ...files.rows import Row
 from ...scoring.replies.statements import final_answer
 
 # %% ../../../nbs/data/formats/registry.ipynb #d4bd9762
-FORMATS: list[type[Format]] = [Equations, Gsm8k]
+FORMATS: list[type[Format]] = [
+    Preamble,
+    Python,
+    Equations,
+    Gsm8k,
+]
 
 
 def format_of(row: Row, named: Columns) -> Format:

@@ -5,7 +5,7 @@ __all__ = ['Target', 'name_of', 'rows_of', 'Outputs', 'Made', 'Perturbing']
 
 # %% ../../../nbs/data/perturbation/driver.ipynb #6fad493b
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -20,6 +20,7 @@ from ...files.reading import iter_rows, rows_in_memory
 from ...files.rows import Row
 from ...files.writing import plain_row, row_writer
 from ...scoring.files import RowSource
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/driver.ipynb #254ff3ee
 def name_of(source: RowSource) -> str:
@@ -95,12 +96,14 @@ class Perturbing:
 
     def write(self, rows: Iterator[Row], outputs: Outputs, name: str) -> Tally:
         "Send `rows`, which errors call `name`, to the `outputs`."
-        first = next(rows)
+        if (first := next(rows, None)) is None:
+            raise NumevalError(f"{name}: it has no questions")
         shared = [column for column in self.added if column != "variant"]
         with (
+            _writer(outputs.dropped, first, ["source_row", "reason"]) as drop,
+            suppress(Dropped),  # only the dropped rows are written if no other is kept
             _writer(outputs.new, first, self.added) as write,
             _writer(outputs.originals, first, shared) as keep,
-            _writer(outputs.dropped, first, ["source_row", "reason"]) as drop,
         ):
             for number, row in enumerate(chain([first], rows)):
                 made = self.made(row, number)
@@ -111,6 +114,8 @@ class Perturbing:
                 if made.dropped:
                     drop(row, made.dropped)
             if not self.tally.kept:
-                causes = "; ".join(self.tally.places()[:3]) or "it has no questions"
-                raise NumevalError(f"{name}: no row could be kept ({causes})")
+                raise Dropped
+        if not self.tally.kept:
+            causes = "; ".join(self.tally.places()[:3]) or "it has no questions"
+            raise NumevalError(f"{name}: no row could be kept ({causes})")
         return self.tally

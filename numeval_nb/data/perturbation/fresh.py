@@ -8,7 +8,7 @@ import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TypeVar
 
@@ -54,7 +54,8 @@ class Version:
 
     texts: dict[str, str]  # the parts of its question
     gold: str
-    cells: Cells  # all that differ from its row's
+    cells: Cells = field(default_factory=dict)  # all that differ from its row's
+    options: tuple[str, ...] = ()  # if it has any, the gold is one of them
 
 # %% ../../../nbs/data/perturbation/fresh.ipynb #000be856
 def _rewritten(text: str, start: int, edits: Sequence[Edit]) -> Rewritten:
@@ -98,13 +99,13 @@ def _distracted(text: Rewritten, insertion: Edit) -> Rewritten:
 def variants_of(form: Format, recipe: Recipe) -> list[Version]:
     "The variants of one row. Raises `Dropped` if it has none."
     require_english(form.question)
-    others = other_cells(form.row, [*form.texts, form.answer_column, form.solution_column])
+    others = other_cells(form.row, form.columns)
     variants = []
     for number, (edits, gold, cells) in enumerate(_redrawn(form, recipe)):
         columns = _columns(form.texts, edits)
         if recipe.distract:
-            key, *_ = columns
-            solution = str(cells.get(form.solution_column, form.row.cells[form.solution_column]))
+            key = form.story
+            solution = str(cells.get(form.solution_column) or form.working)
             if re.search(r"\bnumber\d", solution):
                 raise Dropped("its equation names numbers by position, which a distractor shifts")
             shown = [solution, gold, *(column.new for column in columns.values())]
@@ -113,7 +114,8 @@ def variants_of(form: Format, recipe: Recipe) -> list[Version]:
             columns[key] = _distracted(columns[key], distractor(columns[key].new, avoid, rng))
         texts = {key: text.new for key, text in columns.items()}
         changes = followed(others, columns, new_values=recipe.fresh is not None)
-        variants.append(Version(texts, gold, changes | texts | cells))
+        changes |= form.with_texts(cells, columns)
+        variants.append(Version(texts, gold, changes, form.options(gold)))
     return variants
 
 # %% ../../../nbs/data/perturbation/fresh.ipynb #bcfcf144
@@ -142,5 +144,6 @@ def freshen_file(
 
     needed = [*(named.inputs or ["question"]), named.label]
     rows = rows_of(source, needed, reading, or_else=signatures())
+    questions = (question for row in rows for question in format_of(row, named).questions())
     perturbing = Perturbing(variants, ["source_row", "variant"], Tally())
-    return perturbing.write(rows, outputs, name_of(source))
+    return perturbing.write(questions, outputs, name_of(source))

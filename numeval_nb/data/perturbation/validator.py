@@ -44,7 +44,7 @@ class Validator:
         self._answer = positions.get(problem.answer)
         self.old = list(self.results(problem.values))
         self.scales = [
-            0 if fractions and step.operator != "/" else _scale(value)
+            0 if problem.is_rounded or (fractions and step.operator != "/") else _scale(value)
             for step, value in zip(operations, self.old, strict=True)
         ]
 

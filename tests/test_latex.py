@@ -53,6 +53,13 @@ def test_the_tables_of_the_papers(tmp_path):
     assert faults(tables, tmp_path) == []
 
 
+@pytest.mark.parametrize("name", ["mamet-1", "mamet-routed", "edigit-drops", "msat-main"])
+def test_a_papers_table_keeps_its_columns_together(name):
+    sheet = table_sheet(TABLES[name], reading_of(Store()))
+    rows = re.findall(r".*\\tabularnewline", sheet.render("latex"))
+    assert {row.count(" & ") + 1 for row in rows} == {len(sheet.text_rows[0])}
+
+
 def test_every_table_of_the_book_and_its_reports(site, tmp_path):
     pages = [path.read_text("utf-8") for path in site.rglob("*.html")]
     tables = [table for page in pages if "data-latex" in page for table in offered_on(page)]
@@ -97,4 +104,4 @@ def test_a_button_copies_its_own_table_with_the_model_in_the_caption():
     sheet = Sheet("Skills", [["Skill", "Change"], ['"a" & <b>', cell]], subtitle="my_model")
     (latex,) = offered_on(sheet.render("html"))
     assert latex == sheet.render("latex") and r"\caption{Skills. my\_model}" in latex
-    assert r"\textbf{$-$3.40} \mbox{{[}$-$6.0, $-$0.9]}" in latex
+    assert r"\textbf{$-$3.40} {[}$-$6.0,\nolinebreak[3] $-$0.9]" in latex

@@ -75,7 +75,8 @@ _WIDTHS = {
     9.0: "MW—→…",
 }
 _WIDTH_OF = {character: width for width, alike in _WIDTHS.items() for character in alike}
-_LONGEST_WORD = 80  # points
+_TEXT_WIDTH = 345  # points, in a plain article
+_LONGEST_WORD = 80
 
 
 def _width(text: str) -> float:
@@ -90,13 +91,13 @@ class _Piece:
 
 def _piece(text: str) -> _Piece:
     parts = re.split("(?<=-)(?=-)", text)  # two hyphens would print as a dash
-    latex = "{}".join("".join(_command(c) or "" for c in part) for part in parts)
+    latex = r"\/".join("".join(_command(c) or "" for c in part) for part in parts)
     return _Piece(latex, _width(text))
 
 
-def _pieces(text: str) -> Iterator[_Piece]:
+def _pieces(text: str, longest: float = _LONGEST_WORD) -> Iterator[_Piece]:
     for word in re.findall(r"(?:\S*?\w-(?=\w)|\S+) ?", _printable(text) + " "):
-        if _width(word) > _LONGEST_WORD:
+        if _width(word) > longest:
             *parts, word = wrap(word, 6, drop_whitespace=False, break_on_hyphens=False)
             yield from (
                 _Piece(_piece(part).latex + r"\allowbreak{}", _width(part)) for part in parts
@@ -105,21 +106,22 @@ def _pieces(text: str) -> Iterator[_Piece]:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(piece.latex for piece in _pieces(text)).strip()
+    return "".join(piece.latex for piece in _pieces(text, _TEXT_WIDTH / 2)).strip()
 
 
 _Cell = list[_Piece]
 
 
 def _cell(line: Line) -> _Cell:
-    "A measured figure is bold, and its interval is never broken."
+    "A measured figure is bold, and its interval is broken only as a last resort."
     pieces = list(_pieces(line.text))
     if pieces and (line.missing or line.source == "measured"):
         style = r"\textit" if line.missing else r"\textbf"
-        pieces = [_Piece(f"{style}{{{_latex_text(line.text)}}} ", _width(line.text) + 6)]
+        pieces = [_Piece(f"{style}{{{_latex_text(line.text)}}} ", _width(line.text) + 4)]
     if line.interval:
-        ends = _piece(_printable(f"[{line.interval.replace(' to ', ', ')}]"))
-        pieces.append(_Piece(rf"\mbox{{{ends.latex}}} ", ends.width))
+        low, high = map(_piece, _printable(f"[{line.interval}]").split(" to "))
+        pieces.append(_Piece(rf"{low.latex},\nolinebreak[3] ", low.width + _width(", ")))
+        pieces.append(_Piece(f"{high.latex} ", high.width))
     return [*pieces, *_pieces(line.remark)]
 
 
@@ -133,7 +135,6 @@ def _wrapped(cell: _Cell, width: float) -> list[_Cell]:
     return lines
 
 # %% ../../nbs/display/latex.ipynb #52f8133f
-_TEXT_WIDTH = 345  # points
 _COLUMN_WIDTH = 215  # of a two-column paper
 _GAP = 6  # between a table's columns
 _PAGE_LINES = 48
@@ -188,7 +189,7 @@ def _rows(cells: Sequence[_Cell], widths: dict[_Column, float]) -> Iterator[_Blo
         texts = []
         for column, lines in wrapped.items():
             pieces = [piece for line in lines[start : start + _ROW_LINES] for piece in line]
-            ragged = r"\raggedright " if pieces and widths[column] < column.natural else ""
+            ragged = r"\raggedright " if pieces[1:] and widths[column] < column.natural else ""
             texts.append(ragged + "".join(piece.latex for piece in pieces).strip())
         yield _Block(" & ".join(texts) + r" \tabularnewline", min(_ROW_LINES, height - start))
 

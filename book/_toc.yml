@@ -75,6 +75,7 @@ parts:
         sections:
           - {file: library/scoring/outputs/index, title: Reading a file of outputs}
           - {file: library/scoring/replies/index, title: Reading a reply}
+      - {file: library/solutions/index, title: Worked solutions}
       - file: library/data/index
         title: Tasks and data
         sections:
@@ -82,7 +83,8 @@ parts:
           - {file: library/data/drop/index, title: DROP}
           - {file: library/data/word_problems/index, title: Word problems}
           - {file: library/data/perturbation/index, title: Perturbation}
-          - {file: library/data/fresh/index, title: Fresh benchmarks}
+          - {file: library/data/formats/index, title: Benchmark formats}
+          - {file: library/data/tuning/index, title: Training on solutions}
       - file: library/models/index
         title: Models
         sections:
@@ -93,7 +95,7 @@ parts:
       - file: library/diagnosis/index
         title: Diagnosing a model
         sections:
-          - {file: library/diagnosis/errors/index, title: Kinds of error}
+          - {file: library/diagnosis/probes/index, title: The probes}
           - {file: library/diagnosis/views/index, title: Showing a report}
       - {file: library/tables/index, title: Tables and verdicts}
       - file: library/studies/index
@@ -112,6 +114,7 @@ parts:
         title: Running a model
         sections:
           - {file: library/engine/causal/index, title: Causal language models}
+          - {file: library/engine/serving/index, title: Endpoints}
           - {file: library/engine/encoders/index, title: Encoders}
           - {file: library/engine/training/index, title: Training}
       - {file: library/runs/index, title: Runs and their records}

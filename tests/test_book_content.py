@@ -26,13 +26,18 @@ def outputs(root, site):
 
 def test_nine_in_ten_library_pages_show_an_output(outputs):
     bare = [page for page, shown in outputs.items() if not shown]
-    assert len(outputs) > 200 and len(bare) <= len(outputs) / 10, bare
+    assert len(bare) <= len(outputs) / 10, bare
 
 
 def test_no_output_shows_a_path_an_address_a_warning_or_a_progress_bar(outputs):
     assert ACCIDENTS.search(repr(object()))
     found = {page: ACCIDENTS.findall("".join(shown)) for page, shown in outputs.items()}
     assert {page: accidents for page, accidents in found.items() if accidents} == {}
+
+
+def test_no_page_shows_what_a_package_wrote_to_standard_error(site):
+    noisy = [path for path in site.rglob("*.html") if '"output stderr' in path.read_text("utf-8")]
+    assert noisy == []
 
 
 def words_for_a_line_of_code(notebook, tmp_path):

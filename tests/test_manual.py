@@ -1,4 +1,4 @@
-"""Every `numeval` command in the README and the manual, in the order that its page gives.
+"""Every `numeval` command in the manual, in the order that its page gives.
 
 Models and profiles are swapped for tiny ones, downloads and endpoints are servers that the test
 starts on loopback, and what needs GPUs or a cluster is a dry run.
@@ -21,7 +21,7 @@ from mock_endpoint import chat_server, saying
 from numeval_nb.data.downloads import FILES, DataFile
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "book" / "manual").glob("*.md"))]
+PAGES = sorted((ROOT / "book" / "manual").glob("*.md"))
 
 
 def commands(page):

@@ -5,6 +5,7 @@ __all__ = ['execute_chapter', 'execute_notebook', 'workers']
 
 # %% ../../nbs/book/executing.ipynb #83198f2a
 import gc
+import logging
 import multiprocessing
 import os
 import tempfile
@@ -81,6 +82,8 @@ _SLOW_IMPORTS = [
 def _enter(environment: Mapping[str, str]) -> None:
     os.environ.update(environment)
     tempfile.tempdir = environment["TMPDIR"]
+    for package in ("bitsandbytes", "kernels"):  # they complain that the workers are offline
+        logging.getLogger(package).setLevel(logging.ERROR)
     gc.freeze()  # or each collection would walk, and so copy, all that was imported
 
 

@@ -66,7 +66,7 @@ GREEN = "#38761d"
 PLUM = "#741b47"
 
 
-def panels(*heights: float, title: str) -> tuple[Any, list[Any]]:
+def panels(*heights: float, title: str = "") -> tuple[Any, list[Any]]:
     "A figure, and its panels of these `heights` in inches."
     from matplotlib.figure import Figure
 

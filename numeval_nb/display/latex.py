@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from textwrap import wrap
 
 from .cells import Line, Row, has_sources, unstacked
 
@@ -77,6 +76,8 @@ _WIDTHS = {
 _WIDTH_OF = {character: width for width, alike in _WIDTHS.items() for character in alike}
 _TEXT_WIDTH = 345  # points, in a plain article
 _LONGEST_WORD = 80
+# After a space, a hyphen or an owner's slash, and in FACTOR(100) before the bracket.
+_BREAK = re.compile(r"(?<= )|(?<=\w-)(?=\w)|(?<=[A-Za-z]{3}/)(?=\w)|(?<=[A-Z]{4})(?=\()")
 
 
 def _width(text: str) -> float:
@@ -96,13 +97,11 @@ def _piece(text: str) -> _Piece:
 
 
 def _pieces(text: str, longest: float = _LONGEST_WORD) -> Iterator[_Piece]:
-    for word in re.findall(r"(?:\S*?\w-(?=\w)|\S+) ?", _printable(text) + " "):
-        if _width(word) > longest:
-            *parts, word = wrap(word, 6, drop_whitespace=False, break_on_hyphens=False)
-            yield from (
-                _Piece(_piece(part).latex + r"\allowbreak{}", _width(part)) for part in parts
-            )
-        yield _piece(word)
+    for word in filter(str.strip, _BREAK.split(_printable(text) + " ")):
+        parts = re.findall(".{1,6} ?", word) if _width(word) > longest else [word]
+        for piece in map(_piece, parts):
+            may_break = piece.latex.endswith((" ", "-"))
+            yield piece if may_break else _Piece(piece.latex + r"\allowbreak{}", piece.width)
 
 
 def _latex_text(text: str) -> str:

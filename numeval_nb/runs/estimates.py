@@ -154,6 +154,8 @@ _USUAL_SIZES = {
     **{f"drop-fold-{fold}": (5_900, 400, 3_200, 300) for fold in range(3)},
     "prose": (0, 579, 0, 100),
 }
+_RATIONALE = 30  # tokens
+_WRITTEN_AT_ONCE = 64  # rationales in a batch
 
 
 def _tokens(examples: list[Example], config: Any) -> float:
@@ -206,8 +208,14 @@ def _size(data: DataSpec, config: Any, runner: Runner) -> tuple[int, float] | No
 
 
 def _seconds(
-    spec: TrainingSpec | EvaluationSpec, shape: _Shape, machine: Machine, rows: int, tokens: float
+    spec: TrainingSpec | EvaluationSpec,
+    shape: _Shape,
+    machine: Machine,
+    rows: int,
+    tokens: float,
+    written: int,
 ) -> float:
+    "`written` of each row's `tokens` are a rationale."
     products = rows * tokens * shape.layers
     if isinstance(spec, TrainingSpec):
         adapters = getattr(spec.config, "tune", spec.config.kind) in ("adapters", "qlora")
@@ -215,7 +223,11 @@ def _seconds(
         return max(least, (4 if adapters else 6) * products / machine.training)
     ref = spec.predictor
     checkpoints = ref.training.recipe.epochs if isinstance(ref, BestRef) else 1
-    return 2 * checkpoints * products / machine.scoring
+    passes = rows / _WRITTEN_AT_ONCE * written
+    least = (
+        passes * shape.depth * machine.layer_seconds / 3
+    )  # a third of a step is its forward pass
+    return checkpoints * max(least, 2 * products / machine.scoring)
 
 
 def cost(
@@ -240,6 +252,8 @@ def cost(
     if shape is None:
         return rows, None, None
     tokens = fmean([tokens for _, tokens in sizes], [1 + rows for rows, _ in sizes])
+    written = _RATIONALE if getattr(config, "rationale", False) else 0
+    tokens += written
     machine = machine_of(runner, gpu)
-    minutes = _seconds(spec, shape, machine, rows, tokens) / 60
+    minutes = _seconds(spec, shape, machine, rows, tokens, written) / 60
     return rows, round(minutes, 1), round(_memory(spec, config, shape, machine.runtime, tokens), 1)

@@ -84,7 +84,7 @@ parts:
           - {file: library/data/word_problems/index, title: Word problems}
           - {file: library/data/perturbation/index, title: Perturbation}
           - {file: library/data/formats/index, title: Benchmark formats}
-          - {file: library/data/tuning/index, title: Training on solutions}
+          - {file: library/data/tuning/index, title: Solutions and exercises to train on}
       - file: library/models/index
         title: Models
         sections:

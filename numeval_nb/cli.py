@@ -27,7 +27,7 @@ for _group in "text models reporting data perturbing programs studies machine".s
 _PURPOSES = {
     "Test a model": "report score compare probe",
     "Make a benchmark": "perturb export data",
-    "Train and ask": "train eval ask",
+    "Train and ask": "train exercises eval ask",
     "Rebuild the papers": "verdicts tables reproduce book chapters",
     "Work with numbers in text": "find encode decode msat",
     "Check a machine": "doctor bench",
@@ -37,9 +37,9 @@ _PURPOSES = {
 class _ByPurpose(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for purpose, names in _PURPOSES.items():
-            rows = [(name, self.commands[name].get_short_help_str(200)) for name in names.split()]
+            commands = [self.commands[name] for name in names.split() if name in self.commands]
             with formatter.section(purpose):
-                formatter.write_dl([(name.ljust(9), text) for name, text in rows])
+                formatter.write_dl([(f"{c.name:9}", c.get_short_help_str(200)) for c in commands])
 
 
 app.info.cls = _ByPurpose

@@ -92,7 +92,10 @@ def furnish(folder, listed):
         archive.writestr(FILES["qp-dev"].path, '[{"masked": "Top [Num]", "magnitude": 2}]')
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.stem)
+# test_mending runs the page on mending, whose commands need a model with a known fault.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page.stem != "mend"], ids=lambda p: p.stem
+)
 def test_the_commands_of_a_page_run(
     page, numeval, trained, tiny, encoder, tiny_profile, mirror, request, tmp_path, monkeypatch
 ):

@@ -94,7 +94,7 @@ def test_a_fall_that_new_questions_do_not_show_is_no_break(curve, no_data):
 
     found = simulated(unlucky, 0, planned_rounds(Plan(data=no_data)))
     (trial,) = (found["fresh"] if curve == "fresh" else found["operations"][0])["trials"]
-    assert (trial["digits"], trial["verdict"]) == (4, "no loss") and not faults(found)
+    assert (trial["digits"], trial["change"]) == (4, 0) and not faults(found)
 
 
 @pytest.mark.parametrize("form", ["original", "char"])
@@ -109,7 +109,7 @@ def test_a_trial_asks_only_new_questions(form):
         marks = [mark for mark in found["marks"] if curve in mark["cell"].split("/")]
         tried = [mark["question"] for mark in marks if mark["cell"].startswith("trial/")]
         searched = {mark["question"] for mark in marks if mark["cell"].startswith(curve)}
-        assert len(set(tried)) == 96 and not searched & set(tried)
+        assert len(set(tried)) == len(tried) >= 48 and not searched & set(tried)
 
 
 def test_a_model_that_never_had_the_skill_is_told_so():
@@ -121,6 +121,28 @@ def test_a_model_that_never_had_the_skill_is_told_so():
     assert found["faults"] == ["no skill/multiply"] and found["helps"]
     assert "lacks the skill even at two digits" in line(found, "Multiplication")
     assert [point["digits"] for point in found["operations"][2]["points"]] == [1, 2]
+
+
+def test_a_trial_ends_halfway_only_if_that_decides_it():
+    def trials(percent):
+        def accuracy(question):
+            is_long = question.cell.section == "add" and re.search(r"\d{8}", question.text)
+            return (percent if question.cell.trial else 0) if is_long else 100
+
+        return simulated(accuracy, 0)["operations"][0]["trials"]
+
+    found = [trials(percent)[0] for percent in (0, 75, 100)]
+    assert [trial["n"] for trial in found] == [24, 48, 24]
+    assert [trial["verdict"] == "loss" for trial in found] == [True, True, False]
+
+
+def test_a_model_that_cannot_add_is_spared_what_would_tell_nothing(tmp_path):
+    solvers.write_gsm8k(tmp_path, 48)
+    found = examined(lambda question: 0, data=tmp_path)
+    assert [point["name"] for point in found["fresh"]["points"]] == ["2"]
+    assert {row["n"] for row in found["forms"][1:] + found["helps"]} == {16}
+    assert [row["name"] for row in found["gsm8k"]["versions"]] == ["as given"]
+    assert "no skill/add" in found["faults"] and found["usage"]["requests"] < 1300
 
 
 # Losses

@@ -41,8 +41,7 @@ def test_one_fault_gives_one_finding(model, fault):
 
 def test_an_exact_solver_gets_no_finding_and_a_noisy_one_seldom():
     found = examined(solvers.exact, rounds=48)
-    missed = {mark["cell"] for mark in found["marks"] if mark["outcome"] != "right"}
-    assert all(cell.startswith("form/") for cell in missed) and not found["helps"]
+    assert found["replies"]["right"] == len(found["marks"]) and not found["helps"]
     assert not found["faults"]
     noisy = (examined(solvers.noisy(seed), seed=seed, rounds=16) for seed in range(20))
     assert sum(bool(found["faults"]) for found in noisy) <= 1
@@ -143,5 +142,5 @@ def test_a_local_model_ranks_choices_and_its_page_can_be_cited(tiny, tmp_path):
     assert first in ("B", "A", "12") and second in ("7", "9") and "likelihood" in found["mode"]
     page = out.read_text()
     assert "Give only the answer." in found["prompts"]["brief"] and "{question}" in page
-    assert found["run"]["environment"]["revision"] in page and r"\begin{tabular}" in page
+    assert found["run"]["environment"]["revision"] in page and "data-latex" in page
     assert json.loads(out.with_suffix(".json").read_text())["settings"]["only"] == ["yours"]

@@ -248,3 +248,12 @@ def test_a_report_of_each_format_still_makes_a_whole_page(format, root):
         assert all(escape(line) in shown for line in found["summary"])
         assert all(f"{row['right']} of {row['n']}" in shown for row in found["skills"])
     assert ("earlier rules" in shown) == (format == 1)
+
+
+def test_a_page_shows_wrong_answers_before_any_fold_and_names_its_model():
+    result = report(no_signs, only="skills", rounds=12)
+    shown = page(result)
+    wrong = next(mark for mark in result["models"][0]["marks"] if mark["outcome"] == "wrong")
+    assert shown.index(escape(wrong["question"])) < shown.index("<details")
+    assert 'download="no_signs-sums-of-fresh-digits.svg"' in shown
+    assert shown.count('<p class="subtitle">no_signs</p>') == shown.count("<table")

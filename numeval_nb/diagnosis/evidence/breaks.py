@@ -77,9 +77,12 @@ def rest_of_trial(
     curve: str, draw: Draw, trials: Sequence[Measurement], rounds: int, seed: int
 ) -> list[Question]:
     "What remains of the last of `trials`, unless its first part has decided it."
-    if not trials or _is_decided(last := trials[-1]):
+    if not trials:
         return []
+    last = trials[-1]
     asked = last["n"] + last["failed"]
+    if asked == rounds or _is_decided(last):
+        return []
     return trial_questions(curve, draw, last["digits"], len(trials) - 1, rounds, seed, asked)
 
 

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from ...core import NumevalError
 from ...data.downloads import FILES
 from ...data.perturbation import fresh
+from ...data.perturbation.drawing import MAX_DIGITS
 from ..evidence.changes import changes, replies_by_round
 from ..evidence.scores import Measurement, above_chance, score_of
 from ..findings import Alteration, Finding, VariantTest, Version, WorkedProblems
@@ -40,7 +41,7 @@ def fresh_name(digits: int) -> str:
 FRESH = fresh_name(0)
 _MEMORISATION = TypeAdapter(Memorisation)  # reads one back from its JSON
 _ALTERATIONS: dict[str, Alteration] = {FRESH: "fresh", DISTRACTED: "distractor"}
-_ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, fresh.MAX_DIGITS + 1)}
+_ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, MAX_DIGITS + 1)}
 
 
 def every_version(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ...core import NumevalError
-from ...data.perturbation.fresh import MAX_DIGITS
+from ...data.perturbation.drawing import MAX_DIGITS
 from ...data.question_sets import QuestionSet
 from ..findings import Finding
 from ..grading import Gradebook

@@ -10,7 +10,13 @@ from html import escape
 from ..findings import RELIABLE
 from ..probes.probe import Results
 from .charts import charts, verdict_charts
-from .tables import sheets, side_by_side, verdict_sheets
+from numeval_nb.diagnosis.views.tables import (
+    failures,
+    sheets,
+    side_by_side,
+    verdict_sheets,
+    wrong_answers,
+)
 from ...display.charts import Chart
 from ...display.sheets import STYLE, Sheet
 from ...scoring.paired import MARGIN
@@ -19,7 +25,8 @@ _STYLE = """
 :root { color-scheme: light dark; }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 54rem; margin: auto; padding: 1rem; }
 h2, p, li { overflow-wrap: break-word; } h2 { margin-top: 2.5rem; border-bottom: 2px solid; }
-summary { font-weight: 600; } details { margin: .5rem 0; } pre { white-space: pre-wrap; }
+summary { font-weight: 600; } details { margin: .5rem 0; } 
+pre { white-space: pre-wrap; overflow-wrap: anywhere; }
 """
 
 # %% ../../../nbs/diagnosis/views/page.ipynb #9b84013b
@@ -76,10 +83,14 @@ def _provenance(found: Results, report: Results) -> str:
 def model_html(found: Results, report: Results, folded: bool = False) -> str:
     "One model's part of `report`. Its tables may be `folded` away."
     lines = "".join(f"<li>{escape(line)}</li>" for line in found["summary"])
+    wrong = wrong_answers(found)
+    changed = failures(found)
     return "".join(
         [
             f"<p>{_EARLIER_RULES}</p>" if report["format"] == 1 else "",
             f"<ul>{lines}</ul>",
+            _tables([wrong]) if wrong.rows[1:] else "",
+            _folded(changed.title, _tables([changed])) if changed.rows[1:] else "",
             _figures(charts(found)),
             _folded("Tables", _tables(sheets(found)), not folded),
             _folded("Prompts, revision and settings", _provenance(found, report), not folded),

@@ -67,6 +67,9 @@ def _train(
     scale_free: Annotated[
         bool, Option("--scale-free", help="For qnli and mwp: pointers in place of digits.")
     ] = False,
+    fresh: Annotated[
+        str, Option(help="New numbers for each epoch, so many digits longer, like 0,1,2.")
+    ] = "",
     answers_only: Annotated[
         bool, Option("--answers-only", help="Do not learn a file's worked solutions.")
     ] = False,
@@ -112,13 +115,16 @@ def _train(
             raise NumevalError(f"--inputs {','.join(names)}: no file is read by these columns")
     worked = {} if answers_only else {f.name: f for f in map(with_solutions, files) if f}
     files = [worked.get(file.name, file) for file in files]
-    experts = UserExperts(files, form, epochs, rows, not built_in, worked, nf4) if files else None
+    if fresh and not (files and all(map(str.isdecimal, split_names(fresh)))):
+        raise NumevalError("--fresh takes numbers of digits, like 0,1,2, and a file of yours")
+    sizes = list(map(int, split_names(fresh)))
+    experts = UserExperts(files, form, epochs, rows, not built_in, worked, nf4, sizes)
     runner = runner_of(runs, data, runtime_of(device, precision, plain), save_every)
     with leading(runner):
         for file in files:
             learns = f"{file.name} learns the worked solutions, and then states its answer."
             say(learns if file.name in worked else file.answering())
-        trained_on = train_system(chosen, runner, out, seed, experts)
+        trained_on = train_system(chosen, runner, out, seed, experts if files else None)
     lines = [f"{task}: {'; '.join(titles) or 'zero-shot'}" for task, titles in trained_on.items()]
     show(as_json, {"system": out, "trained_on": trained_on}, "\n".join([*lines, f"Saved in {out}"]))
 
@@ -266,3 +272,23 @@ def _ask(
                 yield asdict(answer) if as_json else _shown(done, answer, programs)
 
     show_rows(rows(), as_json, "no inputs")
+
+# %% ../../nbs/commands/models.ipynb #5e09ccd4
+@app.command("exercises")
+def _exercises(
+    report: Annotated[Path, Argument(help="The JSON that `numeval report` wrote.")],
+    out: Annotated[Path, Option(help="The file to write.")] = Path("exercises.jsonl"),
+    rows: Annotated[int, Option(min=1, help="How many to write.")] = 6000,
+    model: Annotated[str | None, Option(help="Whose faults. [default: the first's]")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: Json = False,
+) -> None:
+    "Write worked examples of the operations and lengths at which a model failed."
+    from numeval_nb.diagnosis.exercises import write_exercises
+
+    counts, others = write_exercises(report, out, rows, model, seed)
+    lines = [f"{count:,} for {fault}" for fault, count in counts.items()]
+    if others:
+        lines.append(f"None for {', '.join(others)}")
+    summary = {"file": out, "rows": counts, "other_faults": others}
+    show(as_json, summary, "\n".join([*lines, f"Saved in {out}"]))

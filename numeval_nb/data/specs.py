@@ -16,6 +16,7 @@ from .drop.examples import perturbed
 from .drop.redrawing import View, redrawn
 from .sources import SOURCES, Source
 from .tasks import TASKS, Task
+from .tuning.epochs import with_fresh_numbers
 from .tuning.solutions import worked_checksum, worked_examples
 from .user_files import UserFile, checksum_of
 from ..numerals.find import find_numerals
@@ -43,6 +44,9 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
     # A user's own file.
     file: UserFile | None = None
     worked: bool = False  # whether its examples come with their solutions
+    fresh: tuple[int, ...] = ()  # give them new numbers, so many digits longer
+    draws: PositiveInt = 1  # how many times each gets those
+    seed: int = 0  # of those numbers
     # An operation on DROP's numbers, and the selector that chooses them.
     operation: str | None = None
     selector: str = "rules"
@@ -73,6 +77,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
             title = self._source.test_title or title
         if self.worked:
             title += ", with its solutions"
+        if self.fresh:
+            title += ", with fresh numbers"
         if self.shortest and self.rows:
             title += ", the shortest rows"
         if self.redrawn:
@@ -132,6 +138,8 @@ class DataSpec(BaseModel, frozen=True, extra="forbid"):
             if self.shortest:
                 examples.sort(key=lambda example: sum(map(len, example.inputs.values())))
             examples = examples[: self.rows]
+        if self.file and self.fresh:
+            examples = with_fresh_numbers(self.file, examples, self.fresh, self.draws, self.seed)
         if self.numeric:
             examples = [example for example in examples if find_numerals(example.gold)]
         if self.changed_by:

@@ -38,6 +38,7 @@ _VERSIONS = {
     "chat": 1,  # how a prompt is put into a model's chat template
     "worked": 1,  # the prompts of a report, and how a solution is written after them
     "perturbation": 1,
+    "fresh": 1,  # new numbers for a user's worked problems
     "redrawing": 1,
 }
 
@@ -73,7 +74,8 @@ def _source(data: DataSpec) -> str:
 
 def _of_data(*data: DataSpec) -> list[str]:
     perturbed = ["perturbation" for part in data if part.operation or part.changed_by]
-    return [*perturbed, *("redrawing" for part in data if part.redrawn)]
+    fresh = ["fresh" for part in data if part.fresh]
+    return [*perturbed, *fresh, *("redrawing" for part in data if part.redrawn)]
 
 
 def _components(config: Config, *of_prompts: str) -> tuple[str, ...]:

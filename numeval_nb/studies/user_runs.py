@@ -79,6 +79,7 @@ class UserExperts:
     alone: bool = False  # whether the system has none of the profile's experts
     worked: Collection[str] = ()  # the names of the files whose solutions are learnt
     nf4: bool = False  # whether to round the weights under a lone expert on solutions
+    fresh: Sequence[int] = ()  # how many digits longer each epoch's new numbers are
 
     def _model(self, profile: Profile) -> ModelSpec:
         "An adapter that a report can take is trained on the weights that a report loads."
@@ -92,6 +93,10 @@ class UserExperts:
         data = DataSpec.of(file, "train", self.rows, worked)
         profile = planner.profile
         examples = runner.examples(data)
+        if self.fresh and (file.task.labels or not file.fields):
+            raise NumevalError(
+                f"{file.path}: --fresh needs an expert of your own that writes numbers"
+            )
         if file.name == MWP.name:
             if bare := next((e for e in examples if e.equation == e.gold), None):
                 raise NumevalError(
@@ -109,6 +114,10 @@ class UserExperts:
             raise NumevalError(f"{file.path}: its answers are numbers, which the mask form hides")
         recipe = Recipe.model_validate(profile.recipe | {"seed": planner.seed})
         recipe = _for_rows(recipe, len(examples), self.epochs)
+        if self.fresh:
+            drawing = {"fresh": tuple(self.fresh), "draws": recipe.epochs, "seed": planner.seed}
+            data = data.model_copy(update=drawing)
+            recipe = recipe.model_copy(update={"epochs": 1})
         model = self._model(profile)
         return ExpertRef.after(
             TrainingSpec(model=model, config=config, recipe=recipe, data=(data,))
@@ -124,7 +133,7 @@ class UserExperts:
                 raise NumevalError(f"{file.path}: there are two experts called {file.name}")
             members.append(self._expert(file, planner, runner))
             most = min(self.rows or entry.router_rows, entry.router_rows)
-            data.append(_learnt_from(members[-1])[-1].model_copy(update={"rows": most}))
+            data.append(_learnt_from(members[-1])[-1].model_copy(update={"rows": most, "draws": 1}))
         if len(members) > 1 and (router := planner.router(data)).checkpoint:
             training = router.checkpoint.training
             rows = sum(len(runner.examples(part)) for part in data)

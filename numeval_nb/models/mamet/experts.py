@@ -13,11 +13,12 @@ from ...core import Example, Inputs, Prediction
 from ...data.tasks import tasks_that_are
 from ...data.tuning.solutions import WorkedExample
 from ...engine.causal.model import LocalModel
+from ...engine.instructions import taught_reply
 from ...engine.specs import ModelSpec, Recipe, Runtime
 from ...engine.tokens import Encoder, Prompt
 from ...engine.training.loop import Trainable
 from ...engine.tree import Continuation
-from .answers import CONCLUSION, after_thinking, generated
+from .answers import after_thinking, generated
 from numeval_nb.models.mamet.prompts import (
     MIXED,
     ExpertConfig,
@@ -46,8 +47,7 @@ def _worked_exchange(config: ExpertConfig, example: Example, encoder: Encoder) -
     "The prompt for `example`, and the reply to learn."
     solution = example.solution if isinstance(example, WorkedExample) else ""
     prompt = worked_prompt(config, example.inputs, encoder, working=bool(solution))
-    reply = f"{solution} {CONCLUSION}{example.gold}." if solution else example.gold
-    reply = encoder.literal(in_form(config, reply))
+    reply = encoder.literal(in_form(config, taught_reply(solution, example.gold)))
     if not encoder.chats:  # such a model's reply is read to the end of its first line
         reply = " ".join(reply.split())
     return prompt, f" {reply}" if prompt.endswith("Answer:") else encoder.closing + reply

@@ -181,7 +181,7 @@ def test_just_linkbert_and_the_comments_are_blocked_among_the_published_cells(re
 def test_in_html_only_measured_values_are_marked_so(reading):
     page = ElementTree.fromstring(table_sheet(TABLES["mamet-2"], reading).render("html"))
     values = [cell.value for cell in reading.table("mamet-2") if cell.value is not None]
-    marked = page.findall(".//*[@class='is-measured']/span")
+    marked = page.findall(".//*[@class='is-measured']//*[@class='value']")
     assert [element.text for element in marked] == [f"{value:.2f}" for value in values]
     unrun = ["".join(found.itertext()) for found in page.findall(".//*[@class='is-not-run']")]
     assert unrun == ["blocked"] * 4

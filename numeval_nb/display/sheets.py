@@ -92,10 +92,12 @@ _HTML = """
         <{{ tag }} data-column="{{ header[loop.index0] }}">
         {% for line in cell if line|string %}
           <div class="is-{{ 'not-run' if line.missing else (line.source or 'text').split()[0] }}">
-            {% if has_sources and line.source and not line.missing %}
-              <small class="source">{{ line.source }} </small>
-            {% endif %}
-            <span class="value">{{ line.text }}</span>
+            <span>
+              {% if has_sources and line.source and not line.missing %}
+                <small class="source">{{ line.source }} </small>
+              {% endif %}
+              <span class="value">{{ line.text }}</span>
+            </span>
             {% if line.interval %} <small class="ends">({{ line.interval }})</small>{% endif %}
             {% if line.remark %}<small class="remark">{{ line.remark }}</small>{% endif %}
           </div>

@@ -91,9 +91,11 @@ def _method(measured: Sequence[Result]) -> str:
 def notes_on(cells: Sequence[Result]) -> list[str]:
     "How `cells` were measured, and why some were not."
     notes = [_method(measured(cells))] if measured(cells) else []
-    for cell in cells:
-        if cell.value is None:
-            state, verb = ("Blocked", "With that") if cell.blocked else ("Not run", "To run it")
-            how = f" {verb}: {cell.command}" if cell.command else ""
-            notes.append(f"{state}: {cell.reason}.{how}")
-    return list(dict.fromkeys(notes))
+    for reason in dict.fromkeys(cell.reason for cell in cells if cell.value is None):
+        alike = [cell for cell in cells if cell.reason == reason]
+        state, verb = ("Blocked", "With that") if alike[0].blocked else ("Not run", "To run it")
+        commands = _listed(cell.command for cell in alike)
+        notes.append(
+            f"{state}: {reason}. {verb}: {commands}" if commands else f"{state}: {reason}."
+        )
+    return notes

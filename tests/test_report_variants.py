@@ -17,7 +17,7 @@ USAGE = {"usage": {"prompt_tokens": 30, "completion_tokens": 4}}
 @pytest.fixture
 def three_models(server, numeval, tmp_path):
     """Runs the command on a memoriser, a model that is weak on long numbers, and an exact one."""
-    known = solvers.write_gsm8k(tmp_path, 48)
+    known = solvers.write_gsm8k(tmp_path, 60)
     models = {
         "memoriser": lambda q: next((known[text] for text in known if text in q), 0),
         "weak": lambda q: 0 if re.search(r"\d{5}", q) else solvers.picks(q),
@@ -57,7 +57,7 @@ def test_three_models_are_told_apart(source, three_models, server, tmp_path):
 
 
 def test_a_problem_counts_once_however_many_variants_it_has(tmp_path):
-    known = solvers.write_gsm8k(tmp_path, 12)
+    solvers.write_gsm8k(tmp_path, 20)
     missed = set()
 
     def misses_one_long_variant(question):
@@ -65,9 +65,11 @@ def test_a_problem_counts_once_however_many_variants_it_has(tmp_path):
         missed.update([question] if first_time else [])
         return 0 if question in missed else solvers.picks(question)
 
-    (found,) = report(misses_one_long_variant, only="gsm8k", variants=5, data=tmp_path)["models"]
+    (found,) = report(
+        misses_one_long_variant, only="gsm8k", problems=12, variants=5, data=tmp_path
+    )["models"]
     test = found["memorisation"]
-    assert (test["problems"], test["verdict"]) == (len(known), "cannot tell")
+    assert (test["problems"], test["verdict"]) == (12, "cannot tell")
     assert test["longer"]["accuracy"]["value"] == pytest.approx(100 * 59 / 60)
     assert test["longer"]["right_in_every_variant"]["value"] == pytest.approx(100 * 11 / 12)
 

@@ -12,8 +12,9 @@ from typing import Any, Literal, TypedDict, cast, get_args
 import numpy as np
 
 from ..grading import Grade, Graded
+from ..questions import Cell
 from ...scoring.metrics import Estimate
-from ...scoring.paired import MARGIN, LossVerdict
+from ...scoring.paired import MARGIN, LossVerdict, percent_right
 from ...scoring.samples import mean_over_groups
 
 # %% ../../../nbs/diagnosis/evidence/scores.ipynb #e6935ec1
@@ -64,9 +65,13 @@ def distinct(cell: Sequence[Graded]) -> list[Graded]:
 
 
 def _accuracy(cell: Sequence[Graded], if_cut_off: bool) -> Estimate:
-    questions = distinct(cell)
-    right = np.array([if_cut_off if g.right is None else g.right for g in questions], float)
-    return mean_over_groups(right, np.array([g.unit for g in questions]), len(questions))
+    replies = distinct(cell)
+    variants = dict[tuple[Cell, int], list[Graded]]()  # those of a problem share its weight
+    for graded in replies:
+        variants.setdefault((graded.question.cell, graded.question.round), []).append(graded)
+    shares = [percent_right([g.right for g in own], if_cut_off) / 100 for own in variants.values()]
+    units = [own[0].unit for own in variants.values()]
+    return mean_over_groups(np.array(shares), np.array(units), len(replies))
 
 
 def score_of(name: str, cell: Sequence[Graded]) -> Measurement:

@@ -69,9 +69,15 @@ def _changed(given: QuestionSet, example: Example, round: int, plan: Plan) -> It
     row = given.rows.get(example.id)
     if row is None or example.answers:
         return
-    for name, variant, version in every_version(row, plan, list(example.inputs), "label"):
+    made = every_version(row, plan, list(example.inputs), "label")
+    if any(bool(version.options) != bool(given.choices(example)) for _, _, version in made):
+        return  # a loss could be that of its options
+    for name, variant, version in made:
         inputs = dict(zip(example.inputs, version.texts.values(), strict=True))
-        question = _as_given(given, replace(example, inputs=inputs, gold=version.gold), round, plan)
+        changed = replace(example, inputs=inputs, gold=version.gold)
+        question = _as_given(
+            replace(given, options={example.id: version.options}), changed, round, plan
+        )
         yield replace(question, cell=Cell("version", name), variant=variant)
 
 
@@ -101,12 +107,11 @@ def _questions(given: QuestionSet, plan: Plan) -> Iterator[Question]:
     varied = set[int]()
     for round, (example, problem) in enumerate(zip(given.examples, _problems(given), strict=True)):
         asked = [_as_given(given, example, round, plan)]
-        is_number = not (asked[0].choices or asked[0].spans)
-        if is_number and len(varied) < wanted and problem not in varied:
+        if not asked[0].spans and len(varied) < wanted and problem not in varied:
             asked += _changed(given, example, round, plan)
         if len(asked) > 1:
             varied.add(problem)
-        if is_number and not plan.variants:
+        if not (asked[0].choices or asked[0].spans or plan.variants):
             asked += _larger(given, example, round, plan)
         yield from (replace(question, problem=str(problem)) for question in asked)
     if plan.variants and not varied:

@@ -63,8 +63,11 @@ def verdict_charts(report: Results) -> Iterator[Chart]:
     "One chart of all the models, for each source of problems that had variants."
     for source, models in verdicts(report).items():
         series = {}
+        can_shorten = len(set(map(short_name, models))) == len(models)
         for model, found in models.items():
-            rows = series[model] = {"as given": found.originals}
+            rows = series[short_name(model) if can_shorten else model] = {
+                "as given": found.originals
+            }
             for name, score in (("same length", found.same_length), ("longer", found.longer)):
                 if score:
                     rows[name] = score.accuracy

@@ -22,7 +22,7 @@ from ...display.sheets import STYLE, Sheet
 from ...scoring.paired import MARGIN
 
 _STYLE = """
-:root { color-scheme: light dark; }
+:root { color-scheme: light dark; } * { box-sizing: border-box; }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 54rem; margin: auto; padding: 1rem; }
 h2, p, li { overflow-wrap: break-word; } h2 { margin-top: 2.5rem; border-bottom: 2px solid; }
 summary { font-weight: 600; } details { margin: .5rem 0; } 

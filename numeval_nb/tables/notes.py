@@ -84,7 +84,8 @@ def _method(measured: Sequence[Result]) -> str:
     has_differences = any(cell.p is not None for cell in measured)  # they give no count of rows
     if len(rows) == 1 and not has_differences:
         sentences.append(f"Each adapter had {rows.pop():,} training rows.")
-    scored_on = (part for cell in measured if cell.data for part in cell.data.split("; "))
+    parts = (part for cell in measured if cell.data for part in cell.data.split("; "))
+    scored_on = (re.sub(r"\w+\([^)]*\) by ", "perturbed by ", part) for part in parts)
     return " ".join([*sentences, f"Scored on: {'; '.join(with_folds_pooled(scored_on))}."])
 
 

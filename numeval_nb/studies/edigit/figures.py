@@ -124,7 +124,7 @@ def distribution_figure(reading: Reading) -> Chart | None:
     return Chart(figure, caption, alt)
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #06ae4ebc
-_LINES = [(GREY, ":"), (GREEN, "-."), (PLUM, "--"), (ORANGE, "--"), (BLUE, "-")]
+_LINES = [(GREY, "-"), (GREEN, "-."), (PLUM, "--"), (ORANGE, "--"), (BLUE, ":")]
 
 
 def training_figure(reading: Reading) -> Chart | None:
@@ -132,7 +132,8 @@ def training_figure(reading: Reading) -> Chart | None:
     runs = {form: reading.runs.get(f"edigit/genbert/{form}/drop") for form in FORMS}
     if not any(runs.values()):
         return None
-    figure, (axes,) = charts.panels(3.2, title="GenBERT's training, by surface form")
+    model = short_name(next(reading.store.record(ids[0]).model for ids in runs.values() if ids))
+    figure, (axes,) = charts.panels(3.4, title=f"GenBERT's training on {model}, by surface form")
     ends = []
     for (form, ids), (colour, dash) in zip(runs.items(), _LINES, strict=True):
         if not ids:
@@ -188,7 +189,8 @@ def changed_figure(reading: Reading) -> Chart | None:
     change = turned(loss)
     published = _numnet_plus("edigit-drops", f"DROP {LARGER}", reading).published or 0
     scores = _scores(reading)
-    figure, (top, bottom) = charts.panels(2.9, 1.6, title="NumNet+ when DROP's numbers grow")
+    title = f"NumNet+ on {model_names([change])}, when DROP's numbers grow"
+    figure, (top, bottom) = charts.panels(3.0, 1.7, title=title)
     for y, cell in enumerate(scores.values()):
         charts.dot(top, y, cell, color=BLUE if cell.system == "NumNet+" else GREY)
     charts.name_rows(top, list(scores))
@@ -196,7 +198,7 @@ def changed_figure(reading: Reading) -> Chart | None:
     charts.dot(bottom, 0, change, signed=True)
     charts.diamond(bottom, 1, published)
     charts.name_rows(bottom, ["Ours, where the answer changes", "Published"])
-    charts.difference_axis(bottom, "change at × 100, in points")
+    charts.difference_axis(bottom, "change at × 100, in points\n(bars are 95% intervals)")
     caption = (
         f"Multiplying the numbers by 100 changes NumNet+'s exact match by {change.value:+.1f} "
         f"points on the {change.n:,} questions whose answer changes. Ours is built on "

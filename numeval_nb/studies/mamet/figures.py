@@ -47,7 +47,7 @@ def routed_figure(reading: Reading) -> Chart | None:
         for (label, score), marker in zip(scores, "x+", strict=False):
             axes.plot(score, y + 0.29, marker, color=GREY, label=f"{label} baseline")
     charts.name_rows(axes, list(map(_task, cells)))
-    charts.percent_axis(axes, "accuracy, percent")
+    charts.percent_axis(axes, "accuracy, % (95% interval)")
     charts.legend(figure)
     pairs = (f"{_task(c)}: ours {c.value:.1f}, published {c.published:g}" for c in cells)
     return Chart(figure, _caption(cells), f"A dot plot of accuracy. {'; '.join(pairs)}.")

@@ -30,7 +30,8 @@ def main_figure(reading: Reading) -> Chart | None:
     }
     if not cells.keys() >= _ARMS.keys():
         return None
-    figure, (top, bottom) = charts.panels(2.2, 1.9, title="The program writer, by pre-training")
+    title = f"The program writer on {model_names(cells.values())}, by pre-training"
+    figure, (top, bottom) = charts.panels(2.3, 2.1, title=title)
     for axes, rows in (top, _ARMS), (bottom, _GAINS):
         for y, setting in enumerate(rows):
             colour = BLUE if "MsAT" in setting else GREY
@@ -38,7 +39,7 @@ def main_figure(reading: Reading) -> Chart | None:
         charts.name_rows(axes, list(rows.values()))
     top.margins(x=0.3)
     top.set(xlabel="SVAMP accuracy, percent", xlim=(0, None))
-    charts.difference_axis(bottom, "difference, in points")
+    charts.difference_axis(bottom, "difference, in points\n(bars are 95% intervals)")
     none, copying = (cells[setting] for setting in _GAINS)
     caption = (
         f"On SVAMP, MsAT changes the writer's accuracy by {none.value:+.1f} points against no "
@@ -67,6 +68,10 @@ def _curves(table: str, reading: Reading) -> dict[str, tuple[list[Result], Recor
     return curves
 
 
+def _models(curves: dict[str, tuple[list[Result], Record]]) -> str:
+    return model_names(point for points, _ in curves.values() for point in points)
+
+
 def _plot(axes: Any, points: list[Result], pretraining: Record) -> None:
     system = points[0].system
     total = len(pretraining.metrics["losses"])
@@ -79,7 +84,8 @@ def trajectory_figure(reading: Reading) -> Chart | None:
     curves = _curves("msat-trajectory", reading)
     if not curves:
         return None
-    figure, (top, bottom) = charts.panels(2.3, 2.6, title="Learning the synthetic task")
+    title = f"Learning MsAT on {_models(curves)}"
+    figure, (top, bottom) = charts.panels(2.3, 2.6, title=title)
     ends = []
     for system, (points, pretraining) in curves.items():
         losses = pretraining.metrics["losses"]
@@ -100,7 +106,8 @@ def stages_figure(reading: Reading) -> Chart | None:
     curves = _curves("msat-stages", reading)
     if not curves:
         return None
-    figure, (axes,) = charts.panels(3.2, title="SVAMP after more and more pre-training")
+    title = f"SVAMP after more and more pre-training, on {_models(curves)}"
+    figure, (axes,) = charts.panels(3.4, title=title)
     clauses = []
     for system, (points, pretraining) in curves.items():
         _plot(axes, points, pretraining)

@@ -7,6 +7,29 @@ const IGNORED = new Set([
   ..."your am have has get want need use from so".split(" "),
 ]);
 const WEIGHTS = {manual: 1, chapters: 0.9, "index.html": 0.7, library: 0.35};
+// What a reader may call a page's subject, in words that its title lacks.
+const KEYWORDS = {
+  "manual/answers": "extract parse final answer regex boxed thinking",
+  "manual/cite": "citation reference bibtex credit",
+  "manual/cluster": "GPU time hours cost memory Slurm install resume",
+  "manual/compare": "better worse beats difference significant two models memorised contamination",
+  "manual/data": "download fetch dataset source",
+  "manual/endpoints": "API key server hosted GPT vLLM Ollama rate limit",
+  "manual/explain": "why wrong answers mistakes error analysis",
+  "manual/glossary": "meaning definition abbreviation",
+  "manual/harness": "lm-eval export task",
+  "manual/mend": "fix improve repair arithmetic reinforcement reward",
+  "manual/own-data": "CSV JSON Excel Parquet columns format",
+  "manual/perturb": "change different numbers variants new version dataset",
+  "manual/profiles": "configuration settings hyperparameters",
+  "manual/report": "evaluate diagnose LLM numeracy arithmetic",
+  "manual/reproduce": "replicate results LaTeX paper",
+  "manual/runs": "confidence interval error bars bootstrap p-value",
+  "manual/score": "accuracy grade evaluate outputs",
+  "manual/train": "fine-tune LoRA adapter own file",
+  "manual/tutorial": "getting started quickstart install example",
+  "chapters/speed": "fast slow performance throughput",
+};
 
 // A name such as E-digit or drop_score is a word, and so is each of its parts.
 function tokenize(text) {
@@ -29,11 +52,11 @@ function bestSentence(text, terms) {
 
 Search.query = query => {
   const index = new MiniSearch({
-    fields: ["title", "headings", "text"], storeFields: ["title", "text"], tokenize, processTerm,
+    fields: ["title", "keywords", "headings", "text"], storeFields: ["title", "text"], tokenize, processTerm,
   });
-  index.addAll(PAGES);
+  index.addAll(PAGES.map(page => ({...page, keywords: KEYWORDS[page.id.replace(".html", "")] ?? ""})));
   const results = index.search(query, {
-    boost: {title: 3, headings: 1.5},
+    boost: {title: 3, keywords: 3, headings: 1.5},
     boostDocument: id => WEIGHTS[id.split("/")[0]],
     prefix: term => term.length > 3,
     fuzzy: term => term.length > 6 && 1,

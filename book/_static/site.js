@@ -1,4 +1,4 @@
-// A click on a figure opens it over the page at twice the size, or as large as a wide screen allows.
+// A click on a figure opens it over the page and larger. On a phone it then scrolls.
 document.addEventListener("DOMContentLoaded", () => {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.className = "enlarged";
@@ -9,7 +9,7 @@ document.addEventListener("DOMContentLoaded", () => {
     button.append(image);
     button.onclick = () => {
       const copy = Object.assign(new Image(), {src: image.src, alt: image.alt});
-      copy.style.width = `${Math.min(2 * image.width, Math.max(1.3 * image.width, 900))}px`;
+      copy.style.width = `${1.6 * image.width}px`;
       dialog.replaceChildren(copy);
       dialog.showModal();
     };

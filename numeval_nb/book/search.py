@@ -7,7 +7,8 @@ __all__ = ['page_entry', 'write_search']
 import json
 from pathlib import Path
 
-from bs4 import BeautifulSoup, SoupStrainer
+from bs4 import BeautifulSoup
+from bs4.filter import SoupStrainer
 
 # %% ../../nbs/book/search.ipynb #b3921507
 def page_entry(html: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ __all__ = ['WIDTH', 'BLUE', 'ORANGE', 'GREY', 'GREEN', 'PLUM', 'Chart', 'panels'
 # %% ../../nbs/display/charts.ipynb #a1f137b0
 import io
 import re
+import warnings
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +41,9 @@ class Chart:
         from matplotlib import rc_context
 
         file = io.StringIO()
-        with rc_context({"svg.fonttype": "none", "svg.hashsalt": "numeval"}):
+        settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "numeval"}
+        with rc_context(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the reader's own fonts draw the text
             self.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
         return file.getvalue()
 
@@ -85,7 +88,8 @@ def legend(figure: Any) -> None:
         handles, labels = axes.get_legend_handles_labels()
         marks |= dict(zip(labels, handles, strict=True))
     columns = 1 if max(map(len, marks), default=0) > 22 else 2
-    figure.legend(marks.values(), marks, loc="outside lower center", ncols=columns, frameon=False)
+    names = [fill(name, 44).replace("$", r"\$") for name in marks]  # or a $ would start a formula
+    figure.legend(marks.values(), names, loc="outside lower center", ncols=columns, frameon=False)
 
 # %% ../../nbs/display/charts.ipynb #bb610f35
 class Interval(Protocol):

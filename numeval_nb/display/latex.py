@@ -54,9 +54,9 @@ def _command(character: str) -> str | None:
     "The LaTeX that prints `character`, if there is any."
     if character in _TEX or " " <= character <= "~":
         return _TEX.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and "".join(marks) in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    accented = re.fullmatch("([A-Za-z])(.)", unicodedata.normalize("NFD", character))
+    if accented and accented[2] in _ACCENTS:
+        return f"\\{_ACCENTS[accented[2]]}{{{accented[1]}}}"
     return None
 
 

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from bs4 import BeautifulSoup, SoupStrainer
 
+from numeval_nb.diagnosis.saving import open_report
+from numeval_nb.diagnosis.views.page import page
 from numeval_nb.display.cells import Line
 from numeval_nb.display.sheets import Sheet
 from numeval_nb.runs.store import Store
@@ -29,10 +31,10 @@ def faults(tables, folder):
     return FAULTS.findall((folder / "tables.log").read_text("latin-1"))
 
 
-def offered_on(page):
-    """The LaTeX that the buttons of an HTML `page` copy."""
+def offered_on(html):
+    """The LaTeX that the buttons of a page of `html` copy."""
     buttons = SoupStrainer("button", attrs={"data-latex": True})
-    return [x["data-latex"] for x in BeautifulSoup(page, "html.parser", parse_only=buttons)]
+    return [x["data-latex"] for x in BeautifulSoup(html, "html.parser", parse_only=buttons)]
 
 
 @pytest.mark.parametrize(
@@ -60,11 +62,18 @@ def test_a_papers_table_keeps_its_columns_together(name):
     assert {row.count(" & ") + 1 for row in rows} == {len(sheet.text_rows[0])}
 
 
-def test_every_table_of_the_book_and_its_reports(site, tmp_path):
+def test_every_table_of_the_book(site, tmp_path):
     pages = [path.read_text("utf-8") for path in site.rglob("*.html")]
-    tables = [table for page in pages if "data-latex" in page for table in offered_on(page)]
-    assert len(tables) == sum(page.count('<div class="sheet ') for page in pages) > 0
+    tables = [table for html in pages if "data-latex" in html for table in offered_on(html)]
+    assert len(tables) == sum(html.count('<div class="sheet ') for html in pages) > 0
     assert faults(dict.fromkeys(tables), tmp_path) == []
+
+
+@pytest.mark.parametrize("name", ["models", "gsm8k"])
+def test_every_table_of_a_reports_page(name, tmp_path):
+    html = page(open_report(Store().folder / "reports" / f"{name}.json.gz"))
+    assert len(offered_on(html)) == html.count("<table") > 0
+    assert faults(offered_on(html), tmp_path) == []
 
 
 WORDS = [

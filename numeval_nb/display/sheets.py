@@ -33,7 +33,8 @@ class Sheet:
     @property
     def heading(self) -> str:
         "The title, as a sentence if a subtitle follows."
-        return f"{self.title.removesuffix('.')}.\n{self.subtitle}" if self.subtitle else self.title
+        stop = "" if self.title.endswith((".", "?")) else "."
+        return f"{self.title}{stop}\n{self.subtitle}" if self.subtitle else self.title
 
     @property
     def text_rows(self) -> list[list[str]]:

@@ -16,6 +16,7 @@ parts:
   - caption: How to
     chapters:
       - file: manual/report
+      - file: manual/mend
       - file: manual/endpoints
       - file: manual/score
       - file: manual/compare

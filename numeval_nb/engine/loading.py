@@ -161,7 +161,7 @@ def load_weights(spec: ModelSpec, runtime: Runtime, attention: str | None = None
     if not stored:
         spec.check_loadable()
     # These warn about an optional kernel, and announce the precision that we asked for.
-    for chatty in ("bitsandbytes", "transformers.integrations.bitsandbytes"):
+    for chatty in ("bitsandbytes", "kernels", "transformers.integrations.bitsandbytes"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     transformers.logging.disable_progress_bar()
     four_bit = bool(stored) or spec.quantization == "nf4"

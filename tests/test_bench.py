@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from shutil import which
 
@@ -12,6 +13,7 @@ from numeval_nb.bench import encoders
 from numeval_nb.bench.jobs import Job
 from numeval_nb.bench.llama_cpp import why_not_llama_cpp
 from numeval_nb.bench.peers import PEERS
+from numeval_nb.bench.timing import Lap
 from numeval_nb.bench.work import OURS
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.loading import settle
@@ -43,7 +45,7 @@ def test_a_peer_gives_the_same_answers(job, workload, request):
     assert len(ours) >= job.size
     assert len(set(ours)) > 1, "answers that are all alike would agree by accident"
     for name, peer in PEERS[workload].items():
-        if name != "llama.cpp":
+        if not name.startswith("llama.cpp"):
             assert peer(job).run() == ours
 
 
@@ -67,6 +69,36 @@ def test_llama_cpp_gives_the_same_replies_and_its_server_ends(gsm8k_job):
     finally:
         side.close()
     assert not psutil.pid_exists(side.process)
+
+
+@pytest.mark.skipif(not which("llama-server"), reason="llama.cpp is not installed")
+@pytest.mark.parametrize(("peer", "weights"), [("llama.cpp", "F16"), ("llama.cpp Q8_0", "Q8_0")])
+def test_llama_cpp_gets_its_faster_16_bit_type_or_q8(gsm8k_job, peer, weights, monkeypatch):
+    from numeval_nb.bench import llama_cpp
+
+    trial = llama_cpp._trial_seconds
+    handicap = {"F16": 0, "BF16": 1000}
+    monkeypatch.setattr(
+        llama_cpp, "_trial_seconds", lambda job, kind: trial(job, kind) + handicap[kind]
+    )
+    side = PEERS["generate"][peer](replace(gsm8k_job, runtime=settle(Runtime(precision="bf16"))))
+    with closing(side):
+        assert side.note.startswith(f"{weights} weights") and all(side.run())
+
+
+def test_a_workload_is_saved_before_the_next_begins(numeval, tiny_profile, tmp_path, monkeypatch):
+    def take_turns(sides, rounds, each_round):
+        if sides["ours"][1].workload == "train":
+            raise KeyboardInterrupt
+        each_round()
+        return {name: [Lap(1 + n, ["a"], 1, "", None)] for n, name in enumerate(sides)}
+
+    monkeypatch.setattr("numeval_nb.bench.compare.take_turns", take_turns)
+    options = "--profile", tiny_profile, "--data", tmp_path, "--out", tmp_path / "b.json"
+    status, _, said = numeval("bench", "score", "train", "--prompts", "bare", *options)
+    assert status and "2.00 times the speed of lm-eval" in said
+    (row,) = json.loads((tmp_path / "b.json").read_text())["rows"]
+    assert (row["workload"], row["ratio"]) == ("score", 2)
 
 
 def test_llama_cpp_is_left_out_with_the_reason(job, models, monkeypatch):

@@ -13,7 +13,7 @@ from typing import Any
 
 from .encoders import NETWORKS
 from .jobs import Job, PromptStyle, prompt_styles, same_answers
-from .llama_cpp import why_not_llama_cpp
+from .llama_cpp import LLAMA_CPP, why_not_llama_cpp
 from .peers import PEERS
 from .timing import Lap, take_turns
 from .work import OURS
@@ -200,6 +200,7 @@ def bench(
     system: Path | None = None,  # for `routed`; without one, one is trained briefly
     model: str | None = None,  # in place of every causal model
     encoder: str | None = None,
+    save: Callable[[dict[str, Any]], None] = lambda record: None,  # after each job, with all so far
 ) -> dict[str, Any]:
     "The benchmark's record: a row for each workload and peer, with the machine and the method."
     names = [look_up("workload", w, {n: n for n in _SIZES}) for w in workloads] or list(_SIZES)
@@ -214,6 +215,24 @@ def bench(
     rates: list[dict[str, float]] = []  # the matmul throughput after each round, by precision
     models: dict[str, str] = {}
     left_out: dict[str, str] = {}
+
+    def record() -> dict[str, Any]:
+        return {
+            "format": 1,
+            "finished": now(),
+            "model": " and ".join(dict.fromkeys(models.values())) or "No model",
+            "models": models,
+            "left_out": left_out,
+            "qnli_data": titles([choose_data("qnli", "train", data, profile.allow, strict=False)])[
+                0
+            ],
+            "rounds": rounds,
+            "environment": environment(*packages)
+            | runtime.model_dump(include={"device", "precision"}),
+            "matmul_gflops": {p: round(median(rate[p] for rate in rates) / 1e9) for p in rates[0]},
+            "rows": [asdict(row) for row in rows],
+        }
+
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         if shape:
@@ -231,20 +250,12 @@ def bench(
             if name == "routed" and system is None:
                 job = replace(job, system=_brief_system(profile, job, scratch))
             if name == "generate" and (reason := why_not_llama_cpp(job)):
-                left_out["llama.cpp"] = reason
+                left_out |= dict.fromkeys(LLAMA_CPP, reason)
                 say(f"leaving out llama.cpp: {reason}")
             variant = f"the {job.prompt} prompt" if name in _WITH_PROMPTS else job.network
             say(f"measuring {name} with {variant}" if variant else f"measuring {name}")
-            rows += _measure(name, job, rounds, rates, left_out)
-    return {
-        "format": 1,
-        "finished": now(),
-        "model": " and ".join(dict.fromkeys(models.values())) or "No model",
-        "models": models,
-        "left_out": left_out,
-        "qnli_data": titles([choose_data("qnli", "train", data, profile.allow, strict=False)])[0],
-        "rounds": rounds,
-        "environment": environment(*packages) | runtime.model_dump(include={"device", "precision"}),
-        "matmul_gflops": {p: round(median(rate[p] for rate in rates) / 1e9) for p in rates[0]},
-        "rows": [asdict(row) for row in rows],
-    }
+            for row in _measure(name, job, rounds, rates, left_out):
+                say(f"  {row.ratio:.2f} times the speed of {row.peer}")
+                rows.append(row)
+            save(record())
+    return record()

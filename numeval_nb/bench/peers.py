@@ -25,7 +25,7 @@ from numeval_nb.bench.jobs import (
     fastest,
     trainer_options,
 )
-from .llama_cpp import llama_cpp
+from .llama_cpp import LLAMA_CPP
 from .work import routed
 from ..data.tasks import QNLI
 from ..engine.kernels import keep_freed_memory
@@ -145,7 +145,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Side]]] = {
     "train": {"trl-default": partial(_trl, tuned=False), "trl-tuned": partial(_trl, tuned=True)},
     "score": {"lm-eval": _harness_score},
     "drop": {"lm-eval": _harness_drop},
-    "generate": {"lm-eval": _harness_generate, "llama.cpp": llama_cpp},
+    "generate": {"lm-eval": _harness_generate, **LLAMA_CPP},
     "encoder": {"trainer": stock_trainer},
     "routed": {"peft": _peft},
 }

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import torch
 
 from .jobs import Job, Side
+from ..core import progress
 from ..engine.speed import timed
 
 # %% ../../nbs/bench/timing.ipynb #181a6a7f
@@ -78,12 +79,17 @@ def take_turns(
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in sides}
+        bar = stack.enter_context(progress("timing", (1 + rounds) * len(sides), "run"))
         for name, (make, job) in sides.items():
+            bar.set_postfix_str(f"setting up {name}")
             stack.callback(workers[name].submit, _close)
             workers[name].submit(_set_up, make, job).result()
-        for _ in range(rounds):
+            bar.update()
+        for round in range(1, rounds + 1):
             for name, (_, job) in sides.items():
+                bar.set_postfix_str(f"{name}, round {round}")
                 lap = workers[name].submit(_lap, cuda=job.runtime.device == "cuda").result()
                 laps[name].append(lap)
+                bar.update()
             each_round()
     return laps

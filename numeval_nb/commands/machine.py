@@ -7,6 +7,7 @@ __all__ = []
 import gc
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,10 +30,14 @@ from numeval_nb.commands.options import (
 from ..core import NumevalError
 
 # %% ../../nbs/commands/machine.ipynb #3b628ba7
-def _finish(record: dict[str, Any], rows: list[dict[str, Any]], out: Path | None) -> None:
-    "Save `record` if asked, and end with status 1 if any of its `rows` failed."
+def _save(record: dict[str, Any], out: Path | None) -> None:
     if out:
         out.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+def _finish(record: dict[str, Any], rows: list[dict[str, Any]], out: Path | None) -> None:
+    "Save `record` if asked, and end with status 1 if any of its `rows` failed."
+    _save(record, out)
     if failed := sum(row.get("status") == "failed" for row in rows):
         say(f"numeval: {failed} of {len(rows)} failed")
         raise Exit(1)
@@ -113,7 +118,8 @@ def _bench(
         from numeval_nb.bench.sheets import bench_sheet
         from numeval_nb.studies.profiles import load_profile
 
-        record = bench(workloads or (), load_profile(profile), *asked, system, model, encoder)
+        save = partial(_save, out=out)
+        record = bench(workloads or (), load_profile(profile), *asked, system, model, encoder, save)
         sheet = bench_sheet(record)
     show(as_json, record["rows"], sheet.render())
     _finish(record, record["rows"], out)

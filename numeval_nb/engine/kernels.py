@@ -27,6 +27,15 @@ def prefers_mkl(dtype: torch.dtype) -> bool:
 
 class _PackedLinear(nn.Linear):
     _packed: dict[bool, Tensor]
+    _keeps_weight: bool
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight" and name not in self._parameters:
+            return nn.Parameter(self._packed[False].to_dense(), requires_grad=False)
+        return super().__getattr__(name)
+
+    def _is_trained(self) -> bool:
+        return any(weight.requires_grad for weight in self.parameters(recurse=False))
 
     def _suits_mkl(self, x: Tensor) -> bool:
         return x.numel() >= _MANY_ROWS * x.shape[-1] and prefers_mkl(x.dtype)
@@ -35,6 +44,8 @@ class _PackedLinear(nn.Linear):
         if transposed not in self._packed:
             weight = self.weight.t().contiguous() if transposed else self.weight.detach()
             self._packed[transposed] = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+            if not (transposed or self._keeps_weight):
+                del self.weight
         bias = None if transposed else self.bias
         result: Tensor = torch.ops.mkldnn._linear_pointwise(
             x.contiguous(), self._packed[transposed], bias, "none", [], ""
@@ -60,7 +71,7 @@ class _PackedLinear(nn.Linear):
         return copy
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad):
+        if torch.is_grad_enabled() and (input.requires_grad or self._is_trained()):
             return super().forward(input)
         return self.product(input)
 
@@ -165,7 +176,9 @@ def use_fast_layers(model: nn.Module) -> None:
         elif type(module) is nn.Linear and can_pack and frozen and not _in_adapter(name):
             if _has_kernels(module.weight.dtype):
                 module.__class__ = _PackedLinear
-                module.__dict__["_packed"] = {}
+                # The output layer is often the embeddings too, and rows are read from it.
+                keeps_weight = name.endswith("lm_head") or prefers_mkl(module.weight.dtype)
+                module.__dict__.update(_packed={}, _keeps_weight=keeps_weight)
 
 
 def _has_kernels(dtype: torch.dtype) -> bool:

@@ -43,7 +43,7 @@ class Design:
     problems: int = 600  # in the test set, of which half are leaked
     doses: tuple[int, ...] = (0, 1, 4, 16)
     shared_epochs: int = 2  # on the ordinary problems, before anything is leaked
-    variants: int = 2  # of each test problem, at each length
+    variants: int = 2  # of each test problem
     reply_tokens: int = 160
 
 # %% ../../nbs/studies/contamination.ipynb #6173bf08
@@ -125,7 +125,7 @@ def plan_doses(design: Design, data: Path, work: Path) -> dict[int, TrainingSpec
 # %% ../../nbs/studies/contamination.ipynb #8e8b8f41
 HALVES = ("leaked", "unseen")
 Marks = dict[str, dict[str, str]]  # for each set of questions, each problem's characters
-_SETS = {GIVEN: "originals", fresh_name(0): "same_length", fresh_name(3): "longer"}
+_SETS = {GIVEN: "originals", fresh_name(0): "same_length"}
 
 
 def _marks(found: Mapping[str, Any]) -> Marks:
@@ -152,6 +152,7 @@ def run_dose(design: Design, dose: int, runner: Runner, work: Path) -> dict[str,
             questions=work / f"{half}.jsonl",
             only="yours",
             variants=design.variants,
+            fresh=[0],
             max_new_tokens=design.reply_tokens,
             out=work / f"dose-{dose}-{half}.html",
         )["models"]

@@ -5,8 +5,10 @@ __all__ = []
 
 # %% ../../nbs/commands/text.ipynb #7ca4faa9
 import json
+import shlex
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO, TypeVar
@@ -16,20 +18,24 @@ from typer import Argument, Option
 from numeval_nb.commands.options import (
     TAKES_TEXT,
     Column,
+    Data,
     DecimalMark,
     Form,
+    InputColumns,
     Json,
     SheetName,
     Text,
     app,
     file_named,
     grid,
+    say,
     show,
     show_rows,
     split_names,
 )
-from ..core import NumevalError
+from ..core import NumevalError, look_up
 from ..data.perturbation.dependents import respelt
+from ..display.sheets import FORMATS
 from ..files.columns import USUAL_INPUTS, Reading
 from ..files.reading import holds_rows, iter_rows
 from ..files.text import read_lines
@@ -40,6 +46,7 @@ from ..scoring.replies.statements import final_answer
 
 if TYPE_CHECKING:
     from numeval_nb.scoring.comparison import Pair
+    from numeval_nb.scoring.scores import Scores
 
 # %% ../../nbs/commands/text.ipynb #347182a9
 _T = TypeVar("_T")
@@ -207,42 +214,119 @@ def _score(
 _FLIPS_SHOWN = 20
 
 
-def _ending(text: str) -> str:
-    "The end of `text`, where an answer usually is, on one printable line."
+def _shortened(text: str) -> str:
+    "`text` on one short, printable line."
     line = "".join(filter(str.isprintable, " ".join(text.split())))
-    return line if len(line) <= 30 else f"…{line[-29:]}"
+    return line if len(line) <= 30 else f"{line[:29]}…"
 
 
 def _flip(pair: "Pair") -> dict[str, object]:
     golds = dict.fromkeys(map(final_answer, (pair.gold_a, pair.gold_b)))
     return {
-        "item": _ending(f"{pair.id}/{pair.variant}" if pair.variant else pair.id),
+        "item": _shortened(f"{pair.id}/{pair.variant}" if pair.variant else pair.id),
         "B": "gained" if pair.change > 0 else "lost",
-        "gold": " → ".join(map(_ending, golds)),
-        "A said": _ending(pair.prediction_a),
-        "B said": _ending(pair.prediction_b),
+        "gold": " → ".join(map(_shortened, golds)),
+        "A said": _shortened(pair.answer_a or "(no answer)"),
+        "B said": _shortened(pair.answer_b or "(no answer)"),
     }
+
+
+def _compare_two(logs: list[tuple[Path, "Scores"]], format: str, as_json: bool) -> None:
+    from numeval_nb.diagnosis.logs import verdicts
+    from numeval_nb.scoring.comparison import comparison_of
+    from numeval_nb.scoring.memorisation import memorisation_sheet
+
+    comparison = comparison_of(*(scores for _, scores in logs))
+    values = comparison.to_dict()
+    flipped = comparison.flipped
+    parts = [str(comparison), grid(list(map(_flip, flipped[:_FLIPS_SHOWN])))]
+    if len(flipped) > _FLIPS_SHOWN:
+        parts.append(f"{len(flipped) - _FLIPS_SHOWN:,} more flipped; --json lists them all")
+    with suppress(NumevalError):  # they need not be originals and their variants with fresh numbers
+        found = verdicts(dict(logs))
+        (values["memorisation"],) = (verdict.to_dict() for verdict in found.values())
+        parts.append(memorisation_sheet(found).render(format))
+    show(as_json, values, "\n\n".join(filter(None, parts)))
 
 
 @app.command("compare")
 def _compare(
-    a: Annotated[Path, Argument(help="A file or log that `score` reads.")],
-    b: Annotated[Path, Argument(help="Another, on the same items or on variants of them.")],
+    files: Annotated[
+        list[Path],
+        Argument(help="Two files that `score` reads; or originals and variants, or their folder."),
+    ],
     metric: _Metric = "number",
     official: _Official = False,
     tolerance: _Tolerance = None,
+    format: Annotated[str, Option(help=f"The verdicts' table: {', '.join(FORMATS)}.")] = "text",
     column: Column = None,
     decimal: DecimalMark = None,
     sheet: SheetName = None,
     as_json: Json = False,
 ) -> None:
-    "Test the difference between two files of model outputs, item by item."
-    from numeval_nb.scoring.comparison import comparison_of
+    "Test the difference between two files of outputs, or whether a score is memorised."
+    from numeval_nb.diagnosis.logs import logs_in, verdicts
+    from numeval_nb.scoring.memorisation import memorisation_sheet
+    from numeval_nb.scoring.scores import scores_of
 
+    files = [log for path in files for log in logs_in(path)]
+    if len(files) < 2:
+        raise NumevalError(f"{files[0]}: compare takes two files or more, or a folder of logs")
+    look_up("format", format, FORMATS)
     reading = Reading.of(column, decimal, sheet)
-    comparison = comparison_of(a, b, metric, official, reading, tolerance)
-    flipped = comparison.flipped
-    parts = [str(comparison), grid(list(map(_flip, flipped[:_FLIPS_SHOWN])))]
-    if len(flipped) > _FLIPS_SHOWN:
-        parts.append(f"{len(flipped) - _FLIPS_SHOWN:,} more flipped; --json lists them all")
-    show(as_json, comparison.to_dict(), "\n\n".join(filter(None, parts)))
+    logs = [(f, scores_of(f, str(f), metric, official, reading, tolerance)) for f in files]
+    if len(logs) == 2:
+        return _compare_two(logs, format, as_json)
+    found = verdicts(dict(logs))
+    models = [{"model": name, "memorisation": one.to_dict()} for name, one in found.items()]
+    show(as_json, {"models": models}, memorisation_sheet(found).render(format))
+
+# %% ../../nbs/commands/text.ipynb #44927b56
+@app.command("export")
+def _export(
+    sources: Annotated[
+        list[str],
+        Argument(help="A data set such as controlled, a file, or originals and sets of variants."),
+    ],
+    out: Annotated[
+        Path, Option(help="A new folder. It names the task, or holds one for each file.")
+    ],
+    split: Annotated[str, Option(help="The data set's split.")] = "test",
+    rows: Annotated[
+        int | None,
+        Option(min=1, help="A fixed sample of a data set, or a file's first problems: so many."),
+    ] = None,
+    inputs: InputColumns = "",
+    data: Data = None,
+    column: Column = None,
+    decimal: DecimalMark = None,
+    sheet: SheetName = None,
+    as_json: Json = False,
+) -> None:
+    "Write a set as a `datasets` folder, with tasks for lm-evaluation-harness and Inspect."
+    from numeval_nb.data.downloads import data_folder
+    from numeval_nb.data.question_sets import read_questions
+    from numeval_nb.studies.export import benchmark_questions, export, export_together
+
+    paths = list(filter(None, map(file_named, sources)))
+    if len(sources) > max(1, len(paths)):
+        raise NumevalError("only files can be exported together; one of these is no file")
+    reading = Reading.of(column, decimal, sheet)
+    sets = [read_questions(path, split_names(inputs), reading) for path in paths]
+    sets = sets or [benchmark_questions(sources[0], split, data_folder(data), rows)]
+    places = [Path(path.name.split(".")[0]) for path in paths] if paths[1:] else [Path()]
+    if paths[1:] or (paths and rows):
+        counts = export_together(list(zip(places, sets, strict=True)), out, rows)
+    else:
+        counts = {export(sets[0], out): len(sets[0].examples)}
+    say(sets[0].judging())
+    tasks = ",".join(counts)
+    total = sum(counts.values())
+    harness = ["lm_eval", "--include_path", str(out), "--tasks", tasks, "--apply_chat_template"]
+    lines = [
+        f"{total:,} questions in {out}. To run a chat model on them, use one of:",
+        f"{shlex.join(harness)} --log_samples --output_path logs --model …",
+        f"{shlex.join(['inspect', 'eval', str(out)])} --model …",
+    ]
+    values = {"folder": out, "task": tasks, "n": total, "metric": sets[0].metric}
+    show(as_json, values, "\n".join(lines))

@@ -33,7 +33,8 @@ _USUAL = {
 }
 _LESS_USUAL = {  # these may be other things, so they count only where no usual name is found
     "prediction": "reply replies completion completions responses outputs generations",
-    **dict.fromkeys(["gold", "label", "answer"], "gt gts expectedanswer correctanswer"),
+    **dict.fromkeys(["gold", "label", "answer"], "gt gts expectedanswer correctanswer lsolutions"),
+    **dict.fromkeys(["text", "question"], "squestion"),
     "id": "sampleid uid uuid idx",
 }
 _LEAST_USUAL = {"prediction": "messages message conversation", "id": "customid"}
@@ -107,6 +108,8 @@ def _found(columns: tuple[tuple[str, str], ...], part: str, keys: tuple[str, ...
         [name for name in names.get(part, "").split() if name not in taken]
         for names in (_USUAL, _LESS_USUAL, _LEAST_USUAL)
     ]
+    if _USUAL.get(part) == _GOLD and "options" in keys:
+        usual.append(["correct"])  # as in MathQA; with no options, it would be another tool's mark
     for names in [[name] for name in _given(columns, part)] or [[part], *usual]:
         wanted = set(map(_squeezed, names))
         found = [key for key in keys if _squeezed(re.sub(r"#\d+$", "", key)) in wanted]

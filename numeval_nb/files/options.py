@@ -29,8 +29,10 @@ def list_in(row: Row, part: str) -> list[object]:
     "The items in the cell of `part`, which may be a list, JSON, or text separated by `|`."
     cell = row.cells.get(row.find(part) or "") or []
     if isinstance(cell, str):
+        separator = r" , (?=[b-z] \) )" if cell.startswith("a ) ") else r"\|"  # MathQA's, or ours
+        is_json = cell.lstrip().startswith(("[", "{"))
         with row.named_in_errors():
-            cell = json_cell(cell) if cell.lstrip().startswith(("[", "{")) else cell.split("|")
+            cell = json_cell(cell) if is_json else re.split(separator, cell)
     if isinstance(cell, Mapping):  # ARC's layout, or a text for each letter
         cell = cell.get("text", list(cell.values()))
     if not isinstance(cell, list):
@@ -54,7 +56,9 @@ def options_in(row: Row) -> tuple[str, ...]:
         raise row.error("a question needs from 2 to 26 choices, none of them empty")
     # Options that carry their own letters would be lettered twice.
     lettered = zip(ascii_lowercase, options, strict=False)
-    marked = [re.match(rf"(?i)\(?{letter}[.):]\s*(.+)", option) for letter, option in lettered]
+    marked = [
+        re.match(rf"(?i)\(?{letter}(?:[.:]| ?\))\s*(.+)", option) for letter, option in lettered
+    ]
     return tuple(m[1] for m in marked if m) if all(marked) else tuple(options)
 
 # %% ../../nbs/files/options.ipynb #13217a20

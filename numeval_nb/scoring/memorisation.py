@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core import NumevalError
-from ..files.sheets import Sheet
+from ..display.sheets import Sheet
 from .metrics import Estimate, wilson
 from numeval_nb.scoring.paired import (
     MARGIN,
@@ -135,4 +135,4 @@ def memorisation_sheet(models: Mapping[str, Memorisation]) -> Sheet:
                 rows.append(["", numbers, *shares, change, p, ""])
         notes.append(f"{name}, on {found.problems:,} problems: {found.reason}")
     notes.append("A change is in points, from the row above. Intervals are 95%, over problems.")
-    return Sheet("Is the score memorised?", rows, notes)
+    return Sheet("Is the score memorised?", rows, notes, labels=2)

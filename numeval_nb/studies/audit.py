@@ -17,10 +17,10 @@ from ..data.downloads import FILES
 from ..data.numeval.reading import OFFICIAL_COLUMNS
 from ..data.sources import SOURCES
 from ..data.tasks import QNLI, magnitude, tasks_that_are
+from ..display.sheets import Sheet
 from ..files.columns import USUAL_INPUTS, Reading
 from ..files.reading import iter_rows, read_rows
 from ..files.rows import Row
-from ..files.sheets import Sheet
 from ..numerals.find import find_numerals
 from ..numerals.forms import encode
 from ..numerals.reframing import COLUMNS, in_one_pass

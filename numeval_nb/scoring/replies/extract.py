@@ -11,7 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ...core import NumevalError
-from ...numerals.lexicon import MONTH
+from ...numerals.lexicon import MONTH, SCALE_WORD
 from ...numerals.patterns import PLAIN_NUMBER
 from .choice_answers import choice_in
 from .locales import with_english_marks
@@ -37,6 +37,8 @@ def extract_number(text: str, question: str | None = None) -> Decimal | None:
 
 # %% ../../../nbs/scoring/replies/extract.ipynb #c6e399f5
 _PLAIN_GOLD = re.compile(f"(?!.{{200}})-?{PLAIN_NUMBER}")
+_IN_LIST = re.compile(rf"\[ ?(-?{PLAIN_NUMBER}) ?\]")
+_BRACKETED_UNIT = re.compile(rf"(?<=\d) \((?!or\b|not\b|{SCALE_WORD})[^\d()]{{1,60}}\)\Z")
 _BEFORE_GOLD = re.compile(r"[\s$]*(?:[£€¥₹]|Rs\.?|USD|EUR|GBP)? ?")
 _NO_UNIT = re.compile(rf"s\Z(?<=\d{{3}}0s)| (?:or|{MONTH})(?![a-z])")
 _AFTER_GOLD = re.compile(
@@ -49,7 +51,9 @@ def gold_number(gold: str | int | float | Decimal) -> Decimal | None:
     text = final_answer(str(gold))
     if _PLAIN_GOLD.fullmatch(text):
         return Decimal(text)
-    text = without_scale_words(plain(text))
+    if listed := _IN_LIST.fullmatch(text):
+        text = listed[1]
+    text = without_scale_words(plain(_BRACKETED_UNIT.sub("", text)))
     boxes = BOXED.findall(text)
     text = unmarked(boxes[0] if len(set(boxes)) == 1 else text).strip()
     try:

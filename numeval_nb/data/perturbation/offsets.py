@@ -13,9 +13,10 @@ from typing import Any, Self
 from ...files.rows import Number
 from ...numerals.find import find_numerals
 from ...numerals.operations import Change
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/perturbation/offsets.ipynb #e5246eb4
-class Stale(Exception):
+class Stale(Dropped):
     "A cell would no longer agree with its row's text."
 
     def __init__(self, name: str, cause: str = "cannot be recomputed") -> None:
@@ -60,6 +61,8 @@ def span_pattern(span: str) -> re.Pattern[str]:
 
 def new_span(span: str, texts: Sequence[Rewritten], name: str) -> str | None:
     "What `span`, from the column `name`, has become; None if it is in none of `texts`."
+    if not (texts := [text for text in texts if span.strip() in text.old]):
+        return None
     pattern = span_pattern(span)
     places = [(text, text.span(*m.span())) for text in texts for m in pattern.finditer(text.old)]
     found = {text.new[slice(*place)] for text, place in places if place}

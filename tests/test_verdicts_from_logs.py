@@ -37,8 +37,9 @@ AGES = {
 def reply(model, question):
     numbers = [int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", question)]
     is_new = not any(problem["question"] in question for problem in PROBLEMS)
-    slips = {"memoriser": is_new, "weak": max(numbers) > 999}.get(model, False)
-    return f"The answer is {sum(numbers) + (slips and zlib.crc32(question.encode()) % 2)}."
+    guesses_wrong = is_new and zlib.crc32(question.encode()) % 2
+    fails = {"memoriser": guesses_wrong, "weak": max(numbers) > 999}.get(model, False)
+    return f"The answer is {sum(numbers) + fails}."
 
 
 def write(path, rows):
@@ -109,7 +110,7 @@ def answered(model, name):
 
 def test_the_files_may_come_in_any_order_and_give_the_manuals_table(sets, numeval):
     printed = numeval("compare", *(answered("weak", n) for n in ("longer", "given", "fresh")))[1]
-    assert re.fullmatch("(?s)" + ".*".join(map(re.escape, TABLE.split("…"))), printed), printed
+    assert printed == TABLE
 
 
 @pytest.mark.parametrize(

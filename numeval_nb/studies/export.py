@@ -56,7 +56,8 @@ from datasets import load_from_disk
 def load(**options):
     rows = load_from_disk(str(Path(__file__).parent))
     if "variant" in rows.column_names:
-        rows = rows.sort("variant", keep_in_memory=True)
+        turns = [str(variant).zfill(15) for variant in rows["variant"]]
+        rows = rows.select(sorted(range(len(rows)), key=turns.__getitem__))
     return {"test": rows}
 
 

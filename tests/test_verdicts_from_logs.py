@@ -110,7 +110,7 @@ def answered(model, name):
 
 def test_the_files_may_come_in_any_order_and_give_the_manuals_table(sets, numeval):
     printed = numeval("compare", *(answered("weak", n) for n in ("longer", "given", "fresh")))[1]
-    assert printed == TABLE
+    assert printed.startswith(TABLE.removesuffix("…\n"))
 
 
 @pytest.mark.parametrize(

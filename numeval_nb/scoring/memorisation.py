@@ -78,7 +78,7 @@ class Memorisation:
 
 _FINDINGS = {
     "loss": "lower the score",
-    "no loss": "cost nothing that matters",
+    "no loss": "cause no loss that matters",
     "cannot tell": "may or may not lower the score",
     None: "were not asked",
 }
@@ -86,11 +86,10 @@ _FINDINGS = {
 
 def _verdict(fresh: LossVerdict | None, longer: LossVerdict | None) -> tuple[Verdict, str]:
     "From the findings for the same length and for longer numbers; None if a set was not asked."
-    reason = (
-        f"Fresh numbers of the same length {_FINDINGS[fresh]}, and longer ones {_FINDINGS[longer]}."
-    )
+    reason = f"Fresh numbers of the same length {_FINDINGS[fresh]}."
     if fresh == "loss":
-        return "memorised", f"Fresh numbers of the same length {_FINDINGS[fresh]}."
+        return "memorised", reason
+    reason += f" Longer ones {_FINDINGS[longer]}."
     if fresh and longer == "loss":
         return "weak on long numbers", reason
     return "neither" if longer == "no loss" and fresh != "cannot tell" else "cannot tell", reason

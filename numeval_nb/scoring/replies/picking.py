@@ -10,7 +10,6 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 from ...numerals.find import find_numerals
 from ...numerals.lexicon import FILLER, MEASURE, SCALES
@@ -223,35 +222,19 @@ def _leads(sentence: str, quantity: Quantity, kind: str | None) -> bool:
     return kind == "direct" or bool(_ENDS_CLAUSE.match(sentence, quantity.end))
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #b495aa3d
-class _Signs(NamedTuple):
-    "The signs that a number is the answer, the strongest first."
-
-    is_no_operand: bool  # it is not on the left of an equation
-    opens_statement: bool
-    is_bold: bool
-    is_no_aside: bool
-    suits_question: bool  # it is one of the numbers to choose from, or else no echo
-    is_excess_asked_for: bool  # "4 more than", where the question is how many more
-    has_unit_asked_for: bool
-    is_no_one_elses: bool
-    is_first_spelling: bool  # in "120 minutes, or 2 hours"
-    was_worked_out: bool
-    is_new: bool
-    is_no_ordinal: bool
-    is_predicate: bool
-    place: int  # the first in a statement, and the last in any other sentence
+_Sign = Callable[[Quantity], int]
 
 
-def _ranking(
+def _signs(
     sentence: str,
     quantities: Sequence[Quantity],
     asked: Asked,
     kind: str | None,
     worked_out: Decimal | None,
-) -> Callable[[Quantity], _Signs]:
-    "A key for sorting `quantities`, by which the likeliest answer is the greatest."
+) -> dict[str, _Sign]:
+    "The signs that one of `quantities` is the answer, by name, with the strongest first."
     asides = list(_ASIDE.finditer(sentence))
-    if asked.question and not asked.difference:
+    if asked.question and " than" in sentence and not asked.difference:
         asides += _BY_HOW_MUCH.finditer(sentence)
     bold = list(BOLD.finditer(sentence))
     restated = [
@@ -259,25 +242,37 @@ def _ranking(
         for first, second in pairwise(quantities)
         if _OR.fullmatch(sentence, first.end, second.start) and first.value is not None
     ]
-    results = [q for q in quantities if _RESULT.search(sentence, max(0, q.start - 40), q.start)]
-    return lambda quantity: _Signs(
-        is_no_operand=not _LEFT_SIDE.match(sentence, quantity.end),
-        opens_statement=_leads(sentence, quantity, kind),
-        is_bold=_within(bold, quantity),
-        is_no_aside=not _within(asides, quantity),
-        suits_question=asked.gives(quantity)
-        if asked.direction
-        else quantity in results or not asked.is_echoed_by(quantity),
-        is_excess_asked_for=asked.difference and bool(EXCESS.match(sentence, quantity.end)),
-        has_unit_asked_for=quantity.unit == asked.unit,
-        is_no_one_elses=not _is_anothers(sentence, quantity, asked),
-        is_first_spelling=quantity not in restated,
-        was_worked_out=quantity.value == worked_out,
-        is_new=quantity in results or not asked.gives(quantity),
-        is_no_ordinal=quantity.unit not in ("st", "nd", "rd", "th"),
-        is_predicate=bool(kind) and _follows(_PREDICATE, sentence, quantity),
-        place=-quantity.start if kind else quantity.start,
-    )
+
+    def is_result(quantity: Quantity) -> bool:
+        return bool(_RESULT.search(sentence, max(0, quantity.start - 40), quantity.start))
+
+    return {
+        "not on the left of an equation": lambda q: not _LEFT_SIDE.match(sentence, q.end),
+        "opens the statement": lambda q: _leads(sentence, q, kind),
+        "in bold": lambda q: _within(bold, q),
+        "not in an aside": lambda q: not _within(asides, q),
+        "one of those to choose from": lambda q: bool(asked.direction) and asked.gives(q),
+        "no echo": lambda q: bool(asked.direction) or is_result(q) or not asked.is_echoed_by(q),
+        "the excess asked for": lambda q: asked.difference and bool(EXCESS.match(sentence, q.end)),
+        "in the unit asked for": lambda q: q.unit == asked.unit,
+        "not someone else's": lambda q: not _is_anothers(sentence, q, asked),
+        "the first of two spellings": lambda q: q not in restated,
+        "the last result of the working": lambda q: q.value == worked_out,
+        "not given in the question": lambda q: is_result(q) or not asked.gives(q),
+        "no ordinal": lambda q: q.unit not in ("st", "nd", "rd", "th"),
+        "what something is or costs": lambda q: bool(kind) and _follows(_PREDICATE, sentence, q),
+        "first in a statement, or else last": lambda q: -q.start if kind else q.start,
+    }
+
+
+def _likeliest(candidates: Sequence[Quantity], signs: dict[str, _Sign]) -> Quantity:
+    for sign in signs.values():
+        marks = list(map(sign, candidates))
+        best = max(marks)
+        candidates = [q for q, mark in zip(candidates, marks, strict=True) if mark == best]
+        if len(candidates) == 1:
+            break
+    return candidates[0]
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #ab6379bd
 def pick(
@@ -299,7 +294,7 @@ def pick(
         return NO_ANSWER
     chosen = candidates[0]
     if len(candidates) > 1:
-        chosen = max(candidates, key=_ranking(sentence, quantities, asked, kind, worked_out))
+        chosen = _likeliest(candidates, _signs(sentence, quantities, asked, kind, worked_out))
     if _hedged(sentence, quantities, chosen) or _only_repeats(sentence, chosen, asked):
         chosen = NO_ANSWER
     if kind != "direct" or not _leads(sentence, chosen, kind):

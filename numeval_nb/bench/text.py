@@ -124,7 +124,7 @@ def _in_python(job: Job) -> Side:
 
 def _on_command_line(job: Job) -> Side:
     words = _COMMANDS[job.workload].words
-    command = [Path(sysconfig.get_path("scripts")) / "numeval", *words.split()]
+    command = [f"{sysconfig.get_path('scripts')}/numeval", *words.split()]
 
     def work(path: Path) -> None:
         subprocess.run(command, cwd=path.parent, check=True, capture_output=True)

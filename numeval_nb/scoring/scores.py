@@ -238,10 +238,9 @@ def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
 def _scores(tally: _Tally, items: Sequence[dict[str, Any]], metric: str, official: bool) -> Scores:
     "`items` has the fields of each item, if they are kept."
     all_questions, all_groups = tally.questions.numbers()
-    numbered = [
-        Item(**fields | {"question_number": int(all_questions[n]), "group": int(all_groups[n])})
-        for n, fields in enumerate(items)
-    ]
+    for n, fields in enumerate(items):
+        fields.update(question_number=int(all_questions[n]), group=int(all_groups[n]))
+    numbered = [Item(**fields) for fields in items]
     scored = np.array(tally.scored, bool)
     _, first, questions = np.unique(all_questions[scored], return_index=True, return_inverse=True)
     groups = all_groups[scored][first]

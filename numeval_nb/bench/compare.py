@@ -15,6 +15,7 @@ from .encoders import NETWORKS
 from .jobs import Job, PromptStyle, prompt_styles, same_answers
 from .llama_cpp import LLAMA_CPP, why_not_llama_cpp
 from .peers import PEERS
+from .text import TEXT_SIZES
 from .timing import Lap, take_turns
 from .work import OURS
 from ..core import look_up, require
@@ -111,8 +112,9 @@ _SIZES = {
     "score-x10": 32,
     "msat": 85_000,
     "perturb": 954,  # ten times this is all of DROP's dev set
+    **TEXT_SIZES,
 }
-_WITHOUT_MODEL = {"msat", "perturb"}
+_WITHOUT_MODEL = {"msat", "perturb", *TEXT_SIZES}
 _OWN_MODELS = {  # the other workloads take the profile's
     "generate": ModelSpec(
         name="HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -130,6 +132,7 @@ _PACKAGES = {
     "score": ["lm_eval"],
     "drop": ["lm_eval"],
     "generate": ["lm_eval", "gguf"],
+    "answers": ["math_verify"],
 }
 
 

@@ -26,6 +26,7 @@ from numeval_nb.bench.jobs import (
     trainer_options,
 )
 from .llama_cpp import LLAMA_CPP
+from .text import TEXT_PEERS
 from .work import routed
 from ..data.tasks import QNLI
 from ..engine.kernels import keep_freed_memory
@@ -148,4 +149,5 @@ PEERS: dict[str, dict[str, Callable[[Job], Side]]] = {
     "generate": {"lm-eval": _harness_generate, **LLAMA_CPP},
     "encoder": {"trainer": stock_trainer},
     "routed": {"peft": _peft},
+    **TEXT_PEERS,
 }

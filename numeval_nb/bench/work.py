@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .encoders import encoder_training
 from .jobs import NEW_TOKENS, RECIPE, REPLY_TOKENS, STOP, Job, Side, training_run
+from .text import TEXT_WORK
 from ..core import inputs_of
 from ..data.drop.examples import drop_dev
 from ..data.msat import generate_msat, item_lines
@@ -142,4 +143,5 @@ OURS: dict[str, Callable[[Job], Side]] = {
     "generate": _generate,
     "encoder": encoder_training,
     "routed": routed,
+    **TEXT_WORK,
 }

@@ -72,7 +72,8 @@ def _bench(
         list[str] | None,
         Argument(
             help="train, score, drop, generate, encoder, routed, "
-            "train-x10, score-x10, msat, perturb."
+            "train-x10, score-x10, msat, perturb, answers, score-file, explain, compare, fresh, "
+            "encode."
         ),
     ] = None,
     profile: ProfileName = "laptop",

@@ -239,6 +239,5 @@ def compare(
     paired by id or question, or each variant with its original; or by position, if their golds
     agree.
     """
-    reading = reading_of(columns, decimal, sheet)
-    settings = metric, official, reading, checked_tolerance(tolerance)
+    settings = metric, official, reading_of(columns, decimal, sheet), checked_tolerance(tolerance)
     return comparison_of(scores_of(a, "A", *settings), scores_of(b, "B", *settings))

@@ -76,11 +76,6 @@ class Numbers(Scorer):
 
     in_prose: bool = False  # whether a prediction may have words around its number
 
-    def judge(self, reply: str, gold: str, question: str | None = None) -> bool | None:
-        "Whether the number in `reply` is right; None if it holds no answer."
-        mark = judge(reply, gold, question or "", tolerance=self.tolerance)
-        return None if mark.answer is None else mark.right
-
     def mark(self, example: Example, prediction: Prediction, seen: bool = False) -> Mark:
         "Right or wrong, by the gold answer's own kind."
         answer = prediction.answer or ""

@@ -8,10 +8,11 @@ __all__ = ['Program', 'Statement', 'Step', 'calculate', 'evaluate', 'steps', 'le
 # %% ../../nbs/numerals/programs.ipynb #6bd56117
 import keyword
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from fractions import Fraction
+from math import gcd, lcm
 from operator import add, mul, sub, truediv
 
 from ..core import NumevalError
@@ -20,7 +21,7 @@ from .patterns import PLAIN_NUMBER
 # %% ../../nbs/numerals/programs.ipynb #596607b6
 @dataclass(frozen=True)
 class Step:
-    "One of `+ - * /` on two programs, or a power `^`."
+    "One of `+ - * /` on two programs; or, in a benchmark's solution, `^`, `//`, `gcd` or `lcm`."
 
     operator: str
     left: "Program"
@@ -46,14 +47,25 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
     return Fraction(_ROOTS.power(a, b))
 
 
+def _gcd(a: Fraction, b: Fraction) -> Fraction:
+    return Fraction(gcd(a.numerator, b.numerator), lcm(a.denominator, b.denominator))
+
+
 _OPERATORS = {"+": add, "-": sub, "*": mul, "/": truediv}
+_OPERATIONS: dict[str, Callable[[Fraction, Fraction], Fraction]] = {
+    **_OPERATORS,
+    "^": _power,
+    "//": lambda a, b: Fraction(a // b),
+    "gcd": _gcd,
+    "lcm": lambda a, b: a * b / _gcd(a, b),
+}
 
 
 def calculate(operator: str, left: Fraction, right: Fraction) -> Fraction:
     "The exact result of one step."
-    if operator == "/" and not right:
+    if not right and operator in ("/", "//", "lcm"):
         raise NumevalError("division by zero")
-    value: Fraction = _OPERATORS.get(operator, _power)(left, right)
+    value = _OPERATIONS[operator](left, right)
     if max(abs(value.numerator), value.denominator) >= _LARGEST:
         raise NumevalError(f"a result has more than {_MAX_DIGITS:,} digits")
     return value

@@ -8,6 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar
@@ -57,7 +58,6 @@ class Format(ABC):
     signature: ClassVar[tuple[str, ...]] = ()  # in lower case
     inputs: ClassVar[tuple[str, ...]] = ()  # its columns of text, if they have no usual names
     label: ClassVar[str] = ""  # and that of its answer
-    has_distractors: ClassVar[bool] = False  # whether its questions have numbers that do not matter
 
     def __init__(self, row: Row, named: Columns) -> None:
         self.row = row
@@ -123,11 +123,22 @@ class Format(ABC):
         "The text of the solution."
         return _sole(self.row, self.solution_column).text(self.solution_column)
 
+    @property
+    def has_distractors(self) -> bool:
+        "Whether a number that the solution ignores can be taken not to matter."
+        return False
+
+    @property
+    def answer(self) -> Decimal:
+        "The value of the answer."
+        if (value := sole_value(self.gold)) is None:
+            raise Dropped("its answer is not a number")
+        return value
+
     @cached_property
     def problem(self) -> Problem:
         "The problem, traced once for all its variants. Raises `Dropped` if it cannot be."
-        if (answer := sole_value(self.gold)) is None:
-            raise Dropped("its answer is not a number")
+        answer = self.answer
         return problem_of(self.question, self.solution(), answer, self.has_distractors)
 
     def new_gold(self, values: Values) -> str:

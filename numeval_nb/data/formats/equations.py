@@ -4,14 +4,14 @@
 __all__ = ['Equations']
 
 # %% ../../../nbs/data/formats/equations.ipynb #dc75895a
+import re
+
 from .base import Format
 from ...solutions.steps import Solution, read_formula
 
 # %% ../../../nbs/data/formats/equations.ipynb #27375414
 class Equations(Format):
     "An equation, in a column that was named or has a usual name."
-
-    has_distractors = True
 
     def fits(self) -> bool:
         is_usual = self.row.find("equation") and not self.row.find("solution")
@@ -20,6 +20,13 @@ class Equations(Format):
     @property
     def solution_column(self) -> str:
         return self.row.column(self.named.equation or "equation")
+
+    @property
+    def has_distractors(self) -> bool:
+        # An equation with its result is written as a pupil would, and 5+5+5 may hide a 3.
+        return not re.search(
+            r"[\d)] *= *[\d.]|(?<![\d.])([\d.]+)[ ()]*\+[ ()]*\1(?![\d.])", self.working
+        )
 
     def solution(self) -> Solution:
         return read_formula(self.working, self.question)

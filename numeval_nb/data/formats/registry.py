@@ -4,15 +4,26 @@
 __all__ = ['FORMATS', 'format_of', 'signatures', 'has_solution']
 
 # %% ../../../nbs/data/formats/registry.ipynb #6d7a5ed7
+from .asdiv import Asdiv
 from .base import Columns, Format
 from .equations import Equations
+from .financemath import FinanceMath
 from .gsm8k import Gsm8k
+from .mathqa import MathQa
+from .mawps import Mawps, Placeholders
 from .python import Preamble, Python
+from .tatqa import TatQa
 from ...files.rows import Row
 from ...scoring.replies.statements import final_answer
 
 # %% ../../../nbs/data/formats/registry.ipynb #d4bd9762
 FORMATS: list[type[Format]] = [
+    Asdiv,
+    FinanceMath,
+    MathQa,
+    Mawps,
+    Placeholders,
+    TatQa,
     Preamble,
     Python,
     Equations,

@@ -13,6 +13,8 @@ from typing import Literal
 
 from ..core import Example, NumevalError
 from .drop.layouts import LAYOUTS, drop_layout, drop_questions
+from .formats.base import Columns
+from .formats.registry import format_of, signatures
 from .tasks import QNLI, Task
 from .user_files import labels_in, spans_in
 from ..files.columns import USUAL_INPUTS, Reading
@@ -148,15 +150,34 @@ def _drop(rows: Sequence[Row]) -> QuestionSet:
             by_id[where] = row
     return QuestionSet(examples, rows=by_id)
 
+# %% ../../nbs/data/question_sets.ipynb #f1ffcce2
+def _benchmark(rows: Sequence[Row]) -> QuestionSet:
+    named = Columns(label="label")
+    questions = {one.where: one for row in rows for one in format_of(row, named).questions()}
+    if not questions:
+        raise rows[0].error("it has no question with an answer")
+    examples = []
+    options = {}
+    for where, row in questions.items():
+        form = format_of(row, named)
+        if offered := form.options(form.gold):
+            options[where] = offered
+        plain = Row(where, {**form.texts, "label": form.gold})
+        examples.append(_example(plain, list(form.texts), form.gold if offered else None, ()))
+    return QuestionSet(examples, options=options, rows=questions)
+
 # %% ../../nbs/data/question_sets.ipynb #ab8c21a0
 def read_questions(
     path: Path, inputs: Sequence[str] = (), reading: Reading | None = None
 ) -> QuestionSet:
-    "The questions in a DROP file, or in rows of `inputs` and a label."
+    "The questions in a benchmark's own file, or in rows of `inputs` and a label."
     usual = [inputs] if inputs else list(USUAL_INPUTS)
-    rows = list(iter_rows(path, ["label"], reading, usual, [] if inputs else [*LAYOUTS.values()]))
+    known = [] if inputs else [*LAYOUTS.values(), *signatures()]
+    rows = list(iter_rows(path, ["label"], reading, usual, known))
     if not inputs and drop_layout(rows[0]):
         return _drop(rows)
+    if not inputs and format_of(rows[0], Columns()).signature:
+        return _benchmark(rows)
     option_keys = set(map(rows[0].find, ["choices", *option_columns(rows[0])]))
     fields = [
         name for name in rows[0].first_of(usual) or () if rows[0].find(name) not in option_keys

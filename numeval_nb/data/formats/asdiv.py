@@ -7,7 +7,7 @@ __all__ = ['Asdiv']
 import re
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property, reduce
+from functools import reduce
 
 from .base import Cells, Values
 from .equations import Equations
@@ -62,9 +62,8 @@ class Asdiv(Equations):
             program = reduce(lambda a, b: Step(match[2].lower(), a, b), names)
         return formula(match[1], program, operands)
 
-    @cached_property
-    def problem(self) -> Problem:
-        problem = super().problem
+    def traced(self) -> Problem:
+        problem = super().traced()
         if not self.working.startswith("GCD"):
             return problem
         above_one = Step("-", problem.answer, Decimal(1))  # it keeps its sign, so 1 is not drawn

@@ -137,7 +137,11 @@ class Format(ABC):
 
     @cached_property
     def problem(self) -> Problem:
-        "The problem, traced once for all its variants. Raises `Dropped` if it cannot be."
+        "The problem, traced once for all its variants."
+        return self.traced()
+
+    def traced(self) -> Problem:
+        "The question with its solution traced. Raises `Dropped` if that cannot be done."
         answer = self.answer
         return problem_of(self.question, self.solution(), answer, self.has_distractors)
 

@@ -43,8 +43,7 @@ class FinanceMath(Format):
     def solution(self) -> Solution:
         return read_code(self.working, rounded=True)
 
-    @cached_property
-    def problem(self) -> Problem:
+    def traced(self) -> Problem:
         return table_problem(self.question, self.question, self.solution(), self.answer, _PLACES)
 
     def new_gold(self, values: Values) -> str:

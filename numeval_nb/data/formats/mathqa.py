@@ -26,7 +26,8 @@ from ...solutions.steps import Dropped, Solution, unsigned_numerals
 _NOT_GENERAL = re.compile(
     r"(?i)\b(?:remainders?|divisi\w+|divisors?|primes?|factors?|multiples?|digits?|integers?|odd|even"
     r"|consecutive|least|greatest|smallest|largest|m(?:ax|in)imum|at most|possible|ways|probability"
-    r"|approx\w*|nearest|closest|following|series|sequence|missing|[lh] ?\.? ?c ?\.? ?[mf]|gc[df])\b"
+    r"|approx\w*|nearest|closest|following|series|sequence|missing"
+    r"|[lh] ?\.? ?c ?\.? ?[mf]|gc[df])\b"
     r"|[<>≤≥!|√^]"
 )
 _CONSTANTS = {  # besides those of the lexicon
@@ -81,9 +82,8 @@ class MathQa(Format):
             raise Dropped("its formula and its question have different numbers")
         return solution
 
-    @cached_property
-    def problem(self) -> Problem:
-        problem = super().problem
+    def traced(self) -> Problem:
+        problem = super().traced()
         program = problem.solution.steps[0].program
         constants = {Fraction(leaf) for leaf in leaves(program) if isinstance(leaf, Decimal)}
         if not constants <= {0, *_implied(self.question)}:

@@ -104,8 +104,7 @@ class TatQa(Format):
             raise Dropped("its solution may choose between results")
         return read_formula(self.working, "")
 
-    @cached_property
-    def problem(self) -> Problem:
+    def traced(self) -> Problem:
         report = f"{self.texts['table']} {self.texts['paragraphs']}"
         return table_problem(report, self.question, self.solution(), self.answer, _PLACES)
 

@@ -15,7 +15,7 @@ from ...numerals.find import Numeral
 from ...numerals.programs import Program, Step
 from ...solutions.checking import operand_name
 from ...solutions.problems import Problem
-from ...solutions.steps import Dropped, Solution, formula
+from ...solutions.steps import Dropped, Solution, formula, unsigned_numerals
 
 # %% ../../../nbs/data/formats/asdiv.ipynb #9901302a
 _DIVISION = re.compile(r"(\d+/\d+)=\d+ ?r ?\d+(; ?\d+-\d+=\d+)?")
@@ -55,8 +55,13 @@ class Asdiv(Equations):
         if re.search(r"(?i)\b(?:about how|estimate|approximately|between)\b", self.question):
             raise Dropped("its solution rounds")
         operands = _operands(match[1])
+        if {n.value for n in unsigned_numerals(self.question)} - {n.value for n in operands}:
+            raise Dropped("its formula and its question have different numbers")
         names: list[Program] = list(map(operand_name, operands))
         if match.re is _DIVISION:
+            a, b = (operand.value for operand in operands)
+            if b and self.answer == a % b == b - a % b:  # what is left over, or what is lacking?
+                raise Dropped("a number may be the result of an unwritten step")
             program = _division(self.row.text("solution_type"), names[0], names[1], bool(match[2]))
         else:
             program = reduce(lambda a, b: Step(match[2].lower(), a, b), names)

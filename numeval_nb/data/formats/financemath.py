@@ -4,6 +4,7 @@
 __all__ = ['FinanceMath']
 
 # %% ../../../nbs/data/formats/financemath.ipynb #5d2e1a73
+import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -14,11 +15,15 @@ from ...numerals.programs import evaluate
 from ...solutions.code import read_code
 from ...solutions.problems import Problem
 from ...solutions.rewriting import with_number
-from ...solutions.steps import Solution
+from ...solutions.steps import Dropped, Solution
 from ...solutions.tables import rounded, table_problem
 
 # %% ../../../nbs/data/formats/financemath.ipynb #30b37675
 _PLACES = 3
+_CHOOSES = re.compile(  # rules whose case a program has picked by looking at the old numbers
+    r"(?i)\b(?:[FL]IFO|impair\w*|hurdle|water.?mark|lower of|cheapest|arbitrage|exercise|strike"
+    r"|median|[a-z]+[nr]tiles?|deciles?|dilut\w+|m(?:ax|in)imum)\b"
+)
 
 
 class FinanceMath(Format):
@@ -41,6 +46,8 @@ class FinanceMath(Format):
         return texts | {"question": self.row.text("question"), "instruction": instruction}
 
     def solution(self) -> Solution:
+        if _CHOOSES.search(self.question):
+            raise Dropped("its solution may choose between results")
         return read_code(self.working, rounded=True)
 
     def traced(self) -> Problem:

@@ -48,7 +48,8 @@ def _fixed(text: str, givens: Sequence[Numeral], cells: Sequence[Cell]) -> Itera
     for given in set(givens) - in_cells:
         is_amount = role(text, given) in ("quantity", "percentage") and given.text[-1].isdigit()
         is_range = re.search(r"\d ?(?:[-–/]|to) ?\d", text[max(0, given.start - 5) : given.end + 5])
-        if is_range or not is_amount:
+        line = text[text.rfind("\n", 0, given.start) + 1 :].partition("\n")[0]
+        if is_range or "|" in line or not is_amount:
             yield given
     plain = {given.value for given in givens if not _is_percent(text, given)}
     yield from (given for given in percents if given.value in plain)
@@ -85,7 +86,7 @@ def table_problem(
     "The problem whose `solution` gives `answer` to `places`. The `question` includes the `report`."
     factor = _factor(solution, answer, places)
     constants = [number for number in solution.numbers if number.value in _CONSTANTS]
-    traced = trace(question, replace(solution, constants=constants))
+    traced = trace(question, replace(solution, constants=[*constants, *solution.constants]))
     if not all(found or number in constants for number, found in traced.origins.items()):
         raise Dropped("a number in its solution cannot be traced")
     found = Formulas(traced)

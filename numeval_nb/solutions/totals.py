@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import combinations, permutations, product
+from itertools import combinations, pairwise, permutations, product
 
 from ..numerals.find import Numeral
 from .steps import unsigned_numerals, variable
@@ -118,7 +118,7 @@ def _behind_percent(shown: Numeral, pairs: Iterable[tuple[Cell, Cell]]) -> Itera
 
 
 def _rounded(text: str, cells: Sequence[Cell]) -> Iterator[tuple[Numeral, list[Cell]]]:
-    "Each percentage, and each amount in prose, with the cells from which it may have been rounded."
+    "Each number that may have been rounded, with the cells from which it would have been."
     amounts = [cell for cell in cells if not cell.is_percent]
     along = [(a, b) for a, b in permutations(amounts, 2) if a.row == b.row]
     down = [(a, b) for a, b in permutations(amounts, 2) if a.column == b.column]
@@ -126,6 +126,14 @@ def _rounded(text: str, cells: Sequence[Cell]) -> Iterator[tuple[Numeral, list[C
         pairs = [(a, b) for a, b in along if a.row == cell.row]
         pairs += [(a, b) for a, b in down if a.row == cell.row or a.column == cell.column]
         yield cell.numeral, list(_behind_percent(cell.numeral, pairs))
+    if re.search(r"(?i)per (?:\w+ ){0,2}share|\bEPS\b", text):
+        for cell in (cell for cell in amounts if "." in cell.numeral.text):
+            pairs = [(a, b) for a, b in down if a.column == cell.column and cell not in (a, b)]
+            for unit in (1, 100, 1000):
+                ratios = (
+                    (a, b) for a, b in pairs if _rounds_to(unit * a.value / b.value, cell.numeral)
+                )
+                yield cell.numeral, [part for pair in ratios for part in pair]
     for shown in set(unsigned_numerals(text)) - {cell.numeral for cell in cells}:
         if re.compile(r" ?(?:%|percent)").match(text, shown.end):
             yield shown, list(_behind_percent(shown, along))
@@ -158,6 +166,10 @@ class Ties:
             found += (
                 [(line[0], parts)] if line[2:] and (parts := _as_sum(line[0], line[1:])) else []
             )
+        for above, line in pairwise(rows.values()):  # an amount, what is taken off it, and the rest
+            for a, b, total in product(above, line, line):
+                if a.column == b.column != total.column and (parts := _as_sum(total, [a, b])):
+                    found.append((total, parts))
         gaps = []
         for total, parts in found:
             if isinstance(parts, Counter):

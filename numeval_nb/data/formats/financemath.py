@@ -5,7 +5,9 @@ __all__ = ['FinanceMath']
 
 # %% ../../../nbs/data/formats/financemath.ipynb #5d2e1a73
 import re
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from .base import Cells, Format, Values
@@ -51,7 +53,12 @@ class FinanceMath(Format):
         return read_code(self.working, rounded=True)
 
     def traced(self) -> Problem:
-        return table_problem(self.question, self.question, self.solution(), self.answer, _PLACES)
+        solution = self.solution()
+        # A program names each number once. A second 90 may be the days in three months.
+        written = Counter(number.value for number in solution.numbers)
+        repeated = [number for number in solution.numbers if written[number.value] > 1]
+        solution = replace(solution, constants=repeated)
+        return table_problem(self.question, self.question, solution, self.answer, _PLACES)
 
     def new_gold(self, values: Values) -> str:
         return with_number(self.gold, rounded(evaluate(self.problem.answer, values), _PLACES))

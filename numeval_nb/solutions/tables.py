@@ -43,6 +43,9 @@ def _fixed(text: str, givens: Sequence[Numeral], cells: Sequence[Cell]) -> Itera
     in_cells = {cell.numeral for cell in cells}
     percents = [given for given in givens if _is_percent(text, given)]
     yield from _shares(percents)
+    yield from (
+        c.numeral for c in cells if re.search(r"(?i)\b(?:high|low)\b", f"{c.label} {c.heading}")
+    )
     for line in {cell.row for cell in cells} | {cell.column for cell in cells}:
         yield from _shares([cell.numeral for cell in cells if line in (cell.row, cell.column)])
     for given in set(givens) - in_cells:
@@ -110,6 +113,8 @@ def table_problem(
         if variable(n) in names
     ]
     doubted = names - changing
+    landmarks = {name for name in doubted - totals.keys() if Fraction(name) not in _CONSTANTS}
+    landmarks &= variables_in(found.steps[-1])
     return Problem(
-        question, solution, quantities, steps, formulas, doubted, set(), True, totals, True
+        question, solution, quantities, steps, formulas, doubted, landmarks, True, totals, True
     )

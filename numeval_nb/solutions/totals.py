@@ -43,6 +43,7 @@ def cells_in(text: str) -> Iterator[Cell]:
     numerals = {numeral.start: numeral for numeral in unsigned_numerals(text)}
     for table in re.finditer(r"(?m)(?:^[^|\n]*\|.*\n?)+", text):
         headings = dict[int, str]()
+        opened = set[int]()
         for line in re.compile(".+").finditer(text, *table.span()):
             label = " ".join(re.findall("[A-Za-z%]{2,}", line[0]))
             for column, match in enumerate(re.compile(r"([^|]*)\|?").finditer(text, *line.span())):
@@ -53,6 +54,9 @@ def cells_in(text: str) -> Iterator[Cell]:
                 elif inside[0].value:
                     sign = -1 if re.search("[(−–-]", match[1]) else 1
                     is_percent = bool(re.search("(?i)%|percent", f"{match[1]} {heading} {label}"))
+                    if column not in opened and "%" in match[1]:  # the lines below go without it
+                        headings[column] = f"{heading} %"
+                    opened.add(column)
                     place = (table.start(), line.start()), (table.start(), column)
                     yield Cell(inside[0], sign, is_percent, *place, label, heading)
 

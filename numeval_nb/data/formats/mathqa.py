@@ -6,21 +6,24 @@ __all__ = ['MathQa']
 # %% ../../../nbs/data/formats/mathqa.ipynb #8c16361d
 import random
 import re
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
+from itertools import permutations
 from string import ascii_lowercase
 
+from ...core import NumevalError
 from .base import Cells, Format, Values
-from ...files.options import options_in, right_options
+from ...files.options import options_in
 from ...numerals.find import find_numerals
 from ...numerals.lexicon import implied_constants
-from ...numerals.programs import leaves
+from ...numerals.programs import evaluate, leaves
 from ...solutions.code import read_code
 from ...solutions.problems import Problem
 from ...solutions.rewriting import new_solution, with_number
-from ...solutions.steps import Dropped, Solution, unsigned_numerals
+from ...solutions.steps import Dropped, Solution, unsigned_numerals, variable
 
 # %% ../../../nbs/data/formats/mathqa.ipynb #fe27c2cf
 _NOT_GENERAL = re.compile(
@@ -30,6 +33,7 @@ _NOT_GENERAL = re.compile(
     r"|[lh] ?\.? ?c ?\.? ?[mf]|gc[df])\b"
     r"|[<>≤≥!|√^]"
 )
+_NUDGE = Fraction(1, 1009)
 _CONSTANTS = {  # besides those of the lexicon
     r"km ?/ ?h|kmph|km per h|kmh": "1000 3600 3.6 5 18 60",
     r"interest|profit|loss|gain|discount": "100",
@@ -59,10 +63,15 @@ class MathQa(Format):
         return [*self.signature, *({"rationale", "linear_formula"} & self.row.cells.keys())]
 
     @cached_property
+    def _offered(self) -> tuple[str, ...]:
+        return tuple(re.sub(r"^[a-e] \) ", "", option) for option in options_in(self.row))
+
+    @cached_property
     def gold(self) -> str:
-        return right_options([replace(self.row, cells={**self.row.cells, "label": super().gold})])[
-            0
-        ]
+        lettered = dict(zip(ascii_lowercase, self._offered, strict=False))
+        if (letter := self.row.text("correct").lower()) not in lettered:
+            raise self.row.error(f"the answer {letter[:40]!r} is not the letter of an option")
+        return lettered[letter]
 
     @property
     def answer(self) -> Decimal:
@@ -88,10 +97,22 @@ class MathQa(Format):
         constants = {Fraction(leaf) for leaf in leaves(program) if isinstance(leaf, Decimal)}
         if not constants <= {0, *_implied(self.question)}:
             raise Dropped("a number in its solution cannot be traced")
-        return replace(problem, doubted=problem.doubted | set(map(str, constants)))
+        old = problem.values
+        for numeral in unsigned_numerals(self.question):
+            moved = old | {variable(numeral): old[variable(numeral)] + _NUDGE}
+            with suppress(NumevalError):
+                if numeral.value != 1 and evaluate(problem.answer, moved) == self.answer:
+                    raise Dropped("its formula may hold only for its own numbers")
+        doubted = problem.doubted | set(map(str, constants))
+        if re.search(
+            r"\b(?:remaining|rest|others?|last)\b", self.question
+        ):  # 3 of 5, and the last 2
+            for a, b, c in permutations(old, 3):
+                doubted |= {a, b, c} if old[a] + old[b] == old[c] else set()
+        return replace(problem, doubted=doubted)
 
     def options(self, gold: str) -> tuple[str, ...]:
-        old = options_in(self.row)
+        old = self._offered
         if gold == self.gold:
             return old
         right = _value(gold) or Decimal()

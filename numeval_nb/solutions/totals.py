@@ -17,6 +17,8 @@ from .steps import unsigned_numerals, variable
 # %% ../../nbs/solutions/totals.ipynb #2d0e01d2
 _AMOUNT = re.compile(r"(?:[A-Z]{0,3}[$£€¥]|RMB|[\s(*+−–-])*[\d.,]+(?:[\s)*%$£€x]|pts?\b|[mp]\b)*")
 _YEAR = re.compile(r"[\s*]*(?:19|20)\d\d[\s*]*")
+_CHANGE = re.compile(r"(?i)\b(?:change|variance|variation|growth|increase|difference)")
+_RATIO = re.compile(r"(?i)\b(?:ratio|leverage|to (?:EBITDA|equity|capital\w*|sales|assets))\b")
 _TOTAL = re.compile(r"(?i)\b(?:sub-?)?totals?\b")
 
 
@@ -107,6 +109,32 @@ def _sums(line: Sequence[Cell], totals: set[Cell]) -> Iterator[tuple[Cell, Sum |
             yield cell, (parts := open)
         open = [other for other in open if other not in parts] + [cell]
 
+# %% ../../nbs/solutions/totals.ipynb #723c5fdf
+def _totals(cells: Sequence[Cell]) -> list[tuple[Cell, Sum | Sequence[Cell]]]:
+    rows, columns = defaultdict(list), defaultdict(list)
+    for cell in cells:
+        rows[cell.row, cell.is_percent].append(cell)
+        columns[cell.column, cell.is_percent].append(cell)
+    below = {cell for cell in cells if _TOTAL.search(cell.label) or not cell.label}
+    beside = {cell for cell in cells if _TOTAL.search(cell.heading)}
+    found = [pair for line in columns.values() for pair in _sums(line, below)]
+    found += [pair for line in rows.values() for pair in _sums(line, beside)]
+    for line in (*columns.values(), *rows.values()):  # a total may come first
+        found += [(line[0], parts)] if line[2:] and (parts := _as_sum(line[0], line[1:])) else []
+    for above, line in pairwise(rows.values()):  # an amount, what is taken off it, and the rest
+        for a, b, total in product(above, line, line):
+            if a.column == b.column != total.column and (parts := _as_sum(total, [a, b])):
+                found.append((total, parts))
+    explained = {total for total, _ in found}
+    for cell in cells:  # a change or a ratio that we cannot work out
+        if cell not in explained and _CHANGE.search(cell.heading):
+            found.append((cell, [other for other in cells if other.row == cell.row]))
+        elif _RATIO.search(cell.label):
+            words = set(re.findall(r"[a-z]{4,}", cell.label.lower()))
+            named = (c for c in cells if words & set(c.label.lower().split()))
+            found.append((cell, [other for other in named if other.column == cell.column]))
+    return found
+
 # %% ../../nbs/solutions/totals.ipynb #e777bfc8
 def _rounds_to(value: Decimal, shown: Numeral) -> bool:
     return 2 * abs(abs(value) - shown.value) <= Decimal(1).scaleb(
@@ -157,31 +185,15 @@ class Ties:
     def __init__(self, text: str) -> None:
         self.totals = dict[str, Sum]()
         self.pinned = set[str]()
-        self.cells = list(cells_in(text))
-        rows, columns = defaultdict(list), defaultdict(list)
-        for cell in self.cells:
-            rows[cell.row, cell.is_percent].append(cell)
-            columns[cell.column, cell.is_percent].append(cell)
-        below = {cell for cell in self.cells if _TOTAL.search(cell.label) or not cell.label}
-        beside = {cell for cell in self.cells if _TOTAL.search(cell.heading)}
-        found = [pair for line in columns.values() for pair in _sums(line, below)]
-        found += [pair for line in rows.values() for pair in _sums(line, beside)]
-        for line in (*columns.values(), *rows.values()):  # a total may come first
-            found += (
-                [(line[0], parts)] if line[2:] and (parts := _as_sum(line[0], line[1:])) else []
-            )
-        for above, line in pairwise(rows.values()):  # an amount, what is taken off it, and the rest
-            for a, b, total in product(above, line, line):
-                if a.column == b.column != total.column and (parts := _as_sum(total, [a, b])):
-                    found.append((total, parts))
+        cells = list(cells_in(text))
         gaps = []
-        for total, parts in found:
+        for total, parts in _totals(cells):
             if isinstance(parts, Counter):
                 gaps.append(self._define(variable(total.numeral), parts))
             else:
                 self.pinned.update(variable(cell.numeral) for cell in (total, *parts))
-        for shown, cells in _rounded(text, self.cells):
-            self.pinned.update(variable(n) for cell in cells for n in (cell.numeral, shown))
+        for shown, behind in _rounded(text, cells):
+            self.pinned.update(variable(n) for cell in behind for n in (cell.numeral, shown))
         for gap in gaps:
             self.pinned.update(name for name, times in self.spelt_out(gap).items() if times)
 

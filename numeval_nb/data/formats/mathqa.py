@@ -11,7 +11,7 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import permutations
+from itertools import combinations_with_replacement
 from string import ascii_lowercase
 
 from ...core import NumevalError
@@ -21,19 +21,24 @@ from ...numerals.find import find_numerals
 from ...numerals.lexicon import implied_constants
 from ...numerals.programs import evaluate, leaves
 from ...solutions.code import read_code
+from ...solutions.lookalikes import SMALL
 from ...solutions.problems import Problem
 from ...solutions.rewriting import new_solution, with_number
 from ...solutions.steps import Dropped, Solution, unsigned_numerals, variable
+from ...solutions.tables import rounded
 
 # %% ../../../nbs/data/formats/mathqa.ipynb #fe27c2cf
 _NOT_GENERAL = re.compile(
     r"(?i)\b(?:remainders?|divisi\w+|divisors?|primes?|factors?|multiples?|digits?|integers?|odd|even"
     r"|consecutive|least|greatest|smallest|largest|m(?:ax|in)imum|at most|possible|ways|probability"
-    r"|approx\w*|nearest|closest|following|series|sequence|missing"
+    r"|approx\w*|nearest|closest|following|first time|meet|series|sequence|missing"
     r"|[lh] ?\.? ?c ?\.? ?[mf]|gc[df])\b"
     r"|[<>≤≥!|√^]"
 )
-_NUDGE = Fraction(1, 1009)
+_NUDGE = Fraction(1010, 1009)
+_LARGEST_COUNT = 12
+_PLACES = 2
+_PERCENT = re.compile(r" ?(?:%|per ?cent|p \. ?[ca]\b)")
 _CONSTANTS = {  # besides those of the lexicon
     r"km ?/ ?h|kmph|km per h|kmh": "1000 3600 3.6 5 18 60",
     r"interest|profit|loss|gain|discount": "100",
@@ -43,6 +48,27 @@ _CONSTANTS = {  # besides those of the lexicon
 def _implied(question: str) -> set[Fraction]:
     cued = (values.split() for cue, values in _CONSTANTS.items() if re.search(cue, question))
     return {*implied_constants(question), *(Fraction(n) for values in cued for n in values)}
+
+
+def _related(values: Values) -> set[str]:
+    "The variables of which one is twice another, or nearly, or the sum or product of two."
+    found = set()
+    for a, b in combinations_with_replacement(values, 2):
+        results = {values[a] + values[b], values[a] * values[b]}
+        if a == b:
+            results |= {2 * values[a] - 1, 2 * values[a] + 1}
+        for c in values.keys() - {a, b}:
+            found |= {a, b, c} if values[c] in results else set()
+    return found
+
+
+def _effect(problem: Problem, name: str) -> Fraction | None:
+    "By what factor the answer grows when one variable grows a little."
+    old = problem.values
+    with suppress(NumevalError):
+        new = evaluate(problem.answer, old | {name: old[name] * _NUDGE})
+        return new / evaluate(problem.answer, old)
+    return None
 
 
 def _value(option: str) -> Decimal | None:
@@ -83,33 +109,34 @@ class MathQa(Format):
         if _NOT_GENERAL.search(self.question):
             raise Dropped("its formula may hold only for its own numbers")
         solution = read_code(self.working)
-        if solution.steps[0].result.value != self.answer:
+        error = abs(solution.steps[0].result.value - self.answer)
+        if error and (self.answer.as_tuple().exponent != -_PLACES or self.answer < 1):
             raise Dropped("its equation does not give its answer")
-        if {n.value for n in solution.numbers} != {
-            n.value for n in unsigned_numerals(self.question)
-        }:
-            raise Dropped("its formula and its question have different numbers")
         return solution
 
     def traced(self) -> Problem:
         problem = super().traced()
         program = problem.solution.steps[0].program
         constants = {Fraction(leaf) for leaf in leaves(program) if isinstance(leaf, Decimal)}
-        if not constants <= {0, *_implied(self.question)}:
-            raise Dropped("a number in its solution cannot be traced")
         old = problem.values
-        for numeral in unsigned_numerals(self.question):
-            moved = old | {variable(numeral): old[variable(numeral)] + _NUDGE}
-            with suppress(NumevalError):
-                if numeral.value != 1 and evaluate(problem.answer, moved) == self.answer:
-                    raise Dropped("its formula may hold only for its own numbers")
-        doubted = problem.doubted | set(map(str, constants))
-        if re.search(
-            r"\b(?:remaining|rest|others?|last)\b", self.question
-        ):  # 3 of 5, and the last 2
-            for a, b, c in permutations(old, 3):
-                doubted |= {a, b, c} if old[a] + old[b] == old[c] else set()
-        return replace(problem, doubted=doubted)
+        numerals = unsigned_numerals(self.question)
+        percents = {variable(n) for n in numerals if _PERCENT.match(self.question, n.end)}
+        doubted = {*problem.doubted, *percents, *_related(old), *map(str, constants)}
+        doubted |= {name for name, value in old.items() if value in range(SMALL + 1)}
+        stated = {variable(numeral) for numeral in numerals} - {"1"}
+        is_whole = all(_effect(problem, name) != 1 for name in stated)
+        if not is_whole or not constants <= {0, *_implied(self.question)}:
+            amounts = [name for name in stated - percents if old[name] > _LARGEST_COUNT]
+            if len(amounts) != 1 or _effect(problem, amounts[0]) != _NUDGE:
+                raise Dropped("its formula may hold only for its own numbers")
+            doubted |= old.keys() - amounts
+        is_rounded = problem.solution.steps[0].result.value != self.answer
+        return replace(problem, doubted=doubted, is_rounded=is_rounded)
+
+    def new_gold(self, values: Values) -> str:
+        if not self.problem.is_rounded:
+            return super().new_gold(values)
+        return with_number(self.gold, rounded(evaluate(self.problem.answer, values), _PLACES))
 
     def options(self, gold: str) -> tuple[str, ...]:
         old = self._offered

@@ -24,7 +24,7 @@ from ...solutions.code import read_code
 from ...solutions.lookalikes import SMALL
 from ...solutions.problems import Problem
 from ...solutions.rewriting import new_solution, with_number
-from ...solutions.steps import Dropped, Solution, unsigned_numerals, variable
+from ...solutions.steps import Dropped, Solution, unsigned_numerals, variable, variables_in
 from ...solutions.tables import rounded
 
 # %% ../../../nbs/data/formats/mathqa.ipynb #fe27c2cf
@@ -39,6 +39,7 @@ _NUDGE = Fraction(1010, 1009)
 _LARGEST_COUNT = 12
 _PLACES = 2
 _PERCENT = re.compile(r" ?(?:%|per ?cent|p \. ?[ca]\b)")
+_NOT_LINEAR = re.compile(r"\b(?:area|volume|squares?|sq|cubes?|cubic|circle|radius|product)\b")
 _CONSTANTS = {  # besides those of the lexicon
     r"km ?/ ?h|kmph|km per h|kmh": "1000 3600 3.6 5 18 60",
     r"interest|profit|loss|gain|discount": "100",
@@ -123,11 +124,15 @@ class MathQa(Format):
         percents = {variable(n) for n in numerals if _PERCENT.match(self.question, n.end)}
         doubted = {*problem.doubted, *percents, *_related(old), *map(str, constants)}
         doubted |= {name for name, value in old.items() if value in range(SMALL + 1)}
+        for step in (step for step in problem.operations if step.operator in "+-"):
+            if {step.left, step.right} & percents and variables_in(step) - percents - doubted:
+                raise Dropped("its formula adds a percentage to an amount")
         stated = {variable(numeral) for numeral in numerals} - {"1"}
         is_whole = all(_effect(problem, name) != 1 for name in stated)
         if not is_whole or not constants <= {0, *_implied(self.question)}:
             amounts = [name for name in stated - percents if old[name] > _LARGEST_COUNT]
-            if len(amounts) != 1 or _effect(problem, amounts[0]) != _NUDGE:
+            is_proportional = len(amounts) == 1 and _effect(problem, amounts[0]) == _NUDGE
+            if not is_proportional or _NOT_LINEAR.search(self.question):
                 raise Dropped("its formula may hold only for its own numbers")
             doubted |= old.keys() - amounts
         is_rounded = problem.solution.steps[0].result.value != self.answer

@@ -51,8 +51,8 @@ def _fixed(text: str, givens: Sequence[Numeral], cells: Sequence[Cell]) -> Itera
     for given in set(givens) - in_cells:
         is_amount = role(text, given) in ("quantity", "percentage") and given.text[-1].isdigit()
         is_range = re.search(r"\d ?(?:[-–/]|to) ?\d", text[max(0, given.start - 5) : given.end + 5])
-        line = text[text.rfind("\n", 0, given.start) + 1 :].partition("\n")[0]
-        if is_range or "|" in line or not is_amount:
+        in_table = "|" in text[text.rfind("\n", 0, given.start) + 1 :].partition("\n")[0]
+        if is_range or in_table or not is_amount:
             yield given
     plain = {given.value for given in givens if not _is_percent(text, given)}
     yield from (given for given in percents if given.value in plain)

@@ -50,7 +50,7 @@ def gsm8k_on_loopback(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_the_commands_run_in_a_clone(clone, gsm8k_on_loopback, numeval, tiny, monkeypatch):
+def test_the_commands_run_in_a_clone(clone, gsm8k_on_loopback, numeval, models, monkeypatch):
     """A tiny model stands in for each real one, on few questions. `test_install` runs pip."""
     monkeypatch.chdir(clone)
     lines = "".join(re.findall(r"```sh\n(.*?)```", README, re.S)).replace("\\\n", "").splitlines()
@@ -58,7 +58,8 @@ def test_the_commands_run_in_a_clone(clone, gsm8k_on_loopback, numeval, tiny, mo
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], check=True, capture_output=True)
         elif program == "numeval":
-            words = [tiny.name if word.startswith("HuggingFaceTB/") else word for word in words]
+            tiny = (model.name for model in models.values())
+            words = [next(tiny) if word.startswith("HuggingFaceTB/") else word for word in words]
             if words[0] == "report":
                 words += ["--rounds", 1, "--max-new-tokens", 2]
             status, _, error = numeval(*words)

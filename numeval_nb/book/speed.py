@@ -19,6 +19,7 @@ _WORK = {
     "drop": "Answering DROP",
     "generate": "Four-shot replies to GSM8K",
     "routed": "Routing a stream of tasks",
+    "answers": "Reading answers from replies",
 }
 _PEERS = {
     "trl-default": "TRL's defaults",
@@ -26,6 +27,7 @@ _PEERS = {
     "lm-eval": "lm-evaluation-harness",
     "trainer": "transformers' defaults",
     "peft": "stock peft",
+    "math-verify": "Math-Verify",
 }
 
 

@@ -147,8 +147,9 @@ def test_a_distractor_leaves_the_answer(case):
     assert row != plain and parts(row)[1] == parts(plain)[1]
 
 
-def test_offsets_follow_their_numbers():
-    for row in perturb_dataset([MULTIARITH], fresh=3, variants=3):
+@pytest.mark.parametrize("offsets", [[9, 25], ["9.0", 25.0]])
+def test_offsets_follow_their_numbers(offsets):
+    for row in perturb_dataset([MULTIARITH | {"lAlignments": offsets}], fresh=3, variants=3):
         pointed = [numbers(row["sQuestion"][offset - 1 :])[0] for offset in row["lAlignments"]]
         assert pointed == numbers(row["sQuestion"]) == numbers(row["lEquations"][0])
 

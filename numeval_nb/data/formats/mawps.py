@@ -10,8 +10,8 @@ from functools import cached_property
 
 from .base import Cells
 from .equations import Equations
-from ..perturbation.offsets import Rewritten
-from ...numerals.find import find_numerals, splice
+from ..perturbation.offsets import Rewritten, Stale
+from ...numerals.find import find_numerals, sole_value, splice
 from ...solutions.steps import Dropped, Solution, read_formula
 
 # %% ../../../nbs/data/formats/mawps.ipynb #8bfc85c7
@@ -37,7 +37,10 @@ class Mawps(Equations):
 
     def with_texts(self, cells: Cells, texts: Mapping[str, Rewritten]) -> Cells:
         if isinstance(offsets := self.row.cells.get("lalignments"), list):
-            moved = [len(texts["squestion"].head(int(offset))) for offset in offsets]
+            places = [sole_value(str(offset)) for offset in offsets]
+            if None in places:
+                raise Stale("lAlignments")
+            moved = [len(texts["squestion"].head(int(place or 0))) for place in places]
             cells = cells | {"lalignments": moved}
         return super().with_texts(cells, texts)
 

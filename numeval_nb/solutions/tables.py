@@ -18,7 +18,7 @@ from ..numerals.select import role
 from .problems import Formulas, Problem
 from .quantities import Quantity
 from .steps import Dropped, Solution, variable, variables_in
-from .totals import Cell, Sum, Ties, cells_in
+from .totals import Sum, TableCell, Ties, cells_in
 from .tracing import trace
 
 # %% ../../nbs/solutions/tables.ipynb #63d91e83
@@ -38,7 +38,7 @@ def _shares(numerals: Sequence[Numeral]) -> Iterator[Numeral]:
             yield from numerals[start : ends[-1]]
 
 
-def _fixed(text: str, givens: Sequence[Numeral], cells: Sequence[Cell]) -> Iterator[Numeral]:
+def _fixed(text: str, givens: Sequence[Numeral], cells: Sequence[TableCell]) -> Iterator[Numeral]:
     "Those of `givens` that cannot change, wherever else their value stands."
     in_cells = {cell.numeral for cell in cells}
     percents = [given for given in givens if _is_percent(text, given)]

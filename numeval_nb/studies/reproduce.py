@@ -18,6 +18,7 @@ from ..runs.specs import EvaluationSpec, TrainingSpec
 from ..runs.store import Record
 from ..scoring.metrics import Estimate
 from .catalogue import reading_of
+from .edigit.plan import ReaderKey
 from .planner import Planner
 from .profiles import Profile
 from ..tables.cells import Table
@@ -38,21 +39,20 @@ def plan(
 ) -> list[Step]:
     "The evaluations of `tables` that `profile` covers. Unless `strict`, files may be absent."
     cells = (cell for table in tables.values() for cell in table.cells if cell.covered(profile.has))
-    needs = (need for cell in cells for need in cell.given(profile.has).needs)
-    names = list(dict.fromkeys(needs))
-    first = Planner(profile, runner.folder, strict=strict)
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.given(profile.has).needs))
     for source in SOURCES["comments"], SOURCES["drop-authors"]:  # few have these files
         if profile.allow != "generated" and not source.present("test", runner.folder):
-            names = [name for name in names if source.datasets[0] not in name]
+            keys = [key for key in keys if source.datasets[0] not in key.name]
     if not find_spec("en_core_web_sm"):  # a second selector is worth no download of its own
-        names = [name for name in names if not name.endswith(" by spacy")]
-    families = {name: first.evaluation(name).id for name in names}
+        keys = [key for key in keys if not (isinstance(key, ReaderKey) and key.selector == "spacy")]
+    first = Planner(profile, runner.folder, strict=strict)
+    families = {key: first.evaluation(key).id for key in keys}
     steps = (
-        Step(name, seed, replace(first, seed=seed, fold=fold).evaluation(name), families[name])
-        for seed in dict.fromkeys(seed for name in names for seed in profile.seeds_for(name))
-        for name in names
-        if seed in profile.seeds_for(name)
-        for fold in profile.folds_for(name)
+        Step(str(key), seed, replace(first, seed=seed, fold=fold).evaluation(key), families[key])
+        for seed in dict.fromkeys(seed for key in keys for seed in profile.seeds_for(key))
+        for key in keys
+        if seed in profile.seeds_for(key)
+        for fold in profile.folds_for(key)
     )
     unique: dict[tuple[str, str], Step] = {}  # some runs are the same for every seed or fold
     for step in steps:

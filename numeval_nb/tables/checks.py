@@ -33,7 +33,8 @@ class Trial:
     def trainings(self) -> list[list[Record]]:
         "The trainings behind each of those runs, from the first stage to the last."
         store = self.reading.store
-        ids = [id for side in self.sides() for id in self.reading.runs[side["name"]]]
+        keys = [key for cell in self.cells for key in cell.given(self.reading.has).scored]
+        ids = self.reading.ids(*keys)
         return [list(map(store.record, store.record(id).parents)) for id in ids]
 
 # %% ../../nbs/tables/checks.ipynb #f0f56fee
@@ -92,7 +93,7 @@ def learnt(trial: Trial) -> Iterator[str]:
                 )
     for side in trial.sides():
         share = side["commonest_share"]
-        if share > _CONSTANT and not side["name"].startswith("majority:"):
+        if share > _CONSTANT:
             yield f"a model gives one and the same answer to {share:.0%} of the items"
     yield from _missed_gates(trial, "learnt")
 
@@ -113,7 +114,6 @@ def room(trial: Trial) -> Iterator[str]:
             change = f"{margin:g}-point {'loss' if is_loss else 'gain'}"
             score = f"{baseline:.1f}{which}"
             yield f"the baseline scores {score}, too near the limit to show a {change}"
-    yield from _missed_gates(trial, "room")
 
 # %% ../../nbs/tables/checks.ipynb #109c41f0
 _SETTLED = 2  # points
@@ -142,7 +142,8 @@ def converged(trial: Trial) -> Iterator[str]:
     for arm in (arm for arm in arms if arm.baseline):
         own = _before_and_after(trial, arm)
         least = trial.claim.margin if arm.score.metric == "loss" else _SETTLED
-        for other in treated or [[own[0]] * 2]:  # a zero-shot model does not move
+        zero_shot = [own[0], own[0]]  # an arm with no training does not move
+        for other in treated or [zero_shot]:
             before, after = (a - b for a, b in zip(other, own, strict=True))
             if abs(after - before) >= max(least, abs(before) / 3):
                 yield (

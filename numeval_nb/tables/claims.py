@@ -4,10 +4,11 @@
 __all__ = ['Arm', 'Gate', 'Claim', 'check_table']
 
 # %% ../../nbs/tables/claims.ipynb #95c6b9d6
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal
 
+from ..runs.keys import RunKey
 from .cells import Cell, Layout, Table
 
 # %% ../../nbs/tables/claims.ipynb #02936628
@@ -17,47 +18,39 @@ class Arm:
 
     name: str
     score: Cell  # on the items that need the skill
-    trivial: tuple[str, ...] = ()  # the evaluations of baselines that lack the skill
+    trivial: Mapping[str, RunKey] = field(default_factory=dict)  # baselines that lack the skill
     baseline: bool = False  # whether another training is compared against this one
 
     @property
     def leads(self) -> list[Cell]:
         "Its score minus each trivial baseline's."
 
-        def lead(rival: str) -> Cell:
-            setting = f"minus {_trivial_name(rival)}"
+        def lead(name: str, rival: RunKey) -> Cell:
             return self.score.on(
-                lambda scored: (*scored, rival), system=self.name, setting=setting, paired=True
+                lambda scored: (*scored, rival),
+                system=self.name,
+                setting=f"minus {name}",
+                paired=True,
             )
 
-        return list(map(lead, self.trivial))
+        return [lead(name, rival) for name, rival in self.trivial.items()]
 
     @property
     def doubling(self) -> Cell:
         "What twice its steps add on development data."
         return self.score.on(
-            lambda scored: (f"{scored[0]}~doubled", f"{scored[0]}~dev"),
+            lambda keys: (replace(keys[0], variant="doubled"), replace(keys[0], variant="dev")),
             system=self.name,
             setting="twice the steps, on development data",
             paired=True,
         )
 
 
-def _trivial_name(evaluation: str) -> str:
-    names = {
-        "majority": "the majority baseline",
-        "hypothesis": "the hypothesis-only baseline",
-        "question-only": "the question-only baseline",
-        "commonest": "the commonest equation",
-    }
-    return next((name for part, name in names.items() if part in evaluation), evaluation)
-
-
 @dataclass(frozen=True)
 class Gate:
     "A level that was set before the runs. It is met if any of `cells` lies from `low` to `high`."
 
-    check: Literal["learnt", "room", "matched"]
+    check: Literal["learnt", "matched"]
     what: str
     cells: tuple[Cell, ...]
     low: float = 0

@@ -12,6 +12,7 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
+from ..runs.keys import BaselineKey, RoutedKey, RunKey
 from ..runs.marking import WORDS, outcome
 from ..runs.specs import EvaluationSpec
 from ..runs.store import Scored, Store
@@ -23,9 +24,9 @@ from .cells import Cell
 # %% ../../nbs/tables/measuring.ipynb #0e79fc10
 @dataclass(frozen=True)
 class Scoring:
-    "The lines of one named evaluation that count in a cell."
+    "The lines of one evaluation that count in a cell."
 
-    name: str
+    key: RunKey
     seeds: dict[int, list[Scored]]
     trainings: frozenset[str]  # their ids; none for a baseline or a zero-shot model
 
@@ -49,16 +50,16 @@ class Scoring:
 
     @property
     def summary(self) -> dict[str, Any]:
-        "What a verdict's checks need to know. A measure of loss has no answers to be constant."
+        "What a verdict's checks need to know."
         has_answers = next(iter(self.seeds.values()))[0].loss is None
+        meant_to_vary = not (isinstance(self.key, BaselineKey) and self.key.baseline == "majority")
         return {
-            "name": self.name,
             "trained_seeds": len(self.seeds) if self.trainings else None,
-            "commonest_share": self.commonest_share if has_answers else 0,
+            "commonest_share": self.commonest_share if has_answers and meant_to_vary else 0,
         }
 
 
-def _scoring(store: Store, name: str, ids: Sequence[str]) -> Scoring:
+def _scoring(store: Store, key: RunKey, ids: Sequence[str]) -> Scoring:
     seeds: dict[int, list[Scored]] = {}
     trained: set[str] = set()
     for id in ids:
@@ -70,12 +71,12 @@ def _scoring(store: Store, name: str, ids: Sequence[str]) -> Scoring:
         trained.update(record.parents)
     whole = max(map(len, seeds.values()))  # a seed counts once all its folds are done
     finished = {seed: seeds[seed] for seed in sorted(seeds) if len(seeds[seed]) == whole}
-    return Scoring(name, finished, frozenset(trained))
+    return Scoring(key, finished, frozenset(trained))
 
 
 def scorings_of(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> list[Scoring]:
-    "Each evaluation that `cell` scores. `runs` has the ids of the runs of each name."
-    found = [_scoring(store, need, runs[need]) for need in cell.needs]
+    "Each evaluation that `cell` scores. `runs` has the ids of the runs of each label."
+    found = [_scoring(store, need, runs[str(need)]) for need in cell.needs]
 
     def tagged(line: Scored) -> bool:
         return cell.without not in line.tags and (cell.only is None or cell.only in line.tags)
@@ -88,7 +89,7 @@ def scorings_of(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> 
             seed: [line for line in lines if line.id in ids]
             for seed, lines in scoring.seeds.items()
         }
-        return Scoring(scoring.name, seeds, scoring.trainings)
+        return Scoring(scoring.key, seeds, scoring.trainings)
 
     if not (cell.among or cell.paired):
         return [kept(scoring, items(scoring)) for scoring in found]
@@ -140,8 +141,8 @@ def _estimate(outcomes: tuple[tuple[Outcome, ...], ...], metric: str) -> Estimat
 
 def _pooled(cell: Cell, scorings: Sequence[Scoring]) -> tuple[Estimate, list[float]]:
     def marked(scoring: Scoring, line: Scored) -> Outcome:
-        if cell.routing:
-            return Outcome(line.group, scoring.name.partition(":")[2], line.expert)
+        if cell.routing and isinstance(scoring.key, RoutedKey):
+            return Outcome(line.group, scoring.key.task, line.expert)
         return outcome(line)
 
     seeds = tuple(

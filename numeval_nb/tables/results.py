@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ..models.mamet.prompts import ExpertConfig
+from ..runs.keys import RunKey
 from ..runs.specs import EvaluationSpec
 from ..runs.store import Record, Store
 from ..scoring.metrics import Estimate
@@ -24,8 +25,8 @@ class Catalogue:
     tables: Mapping[str, Table] = field(default_factory=dict)
     # By paper, table, system, setting, data set and metric.
     published: Mapping[tuple[str, ...], float] = field(default_factory=dict)
-    # For each profile that ships, whether it can run the evaluation of a name.
-    profiles: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
+    # For each profile that ships, whether it can run an evaluation.
+    profiles: Mapping[str, Callable[[RunKey], bool]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ def _measure(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> dic
         return {"reason": "the rows that were scored hold no such item"}
     if cell.metric == "faulty" and not all(scoring.copies_checked for scoring in scorings):
         return {"reason": "its runs do not record whether each number was copied rightly"}
-    records = [store.record(id) for need in cell.needs for id in runs[need]]
-    scored = records[: sum(len(runs[need]) for need in cell.scored)]
+    records = [store.record(id) for need in cell.needs for id in runs[str(need)]]
+    scored = records[: sum(len(runs[str(need)]) for need in cell.scored)]
     if cell.matched and not _same_rows(records):
-        experts = " and ".join(cell.matched)
+        experts = " and ".join(map(str, cell.matched))
         return {"reason": f"the two were trained on different rows. Give {experts} the same `rows`"}
     if cell.metric == "n_examples":  # the size of the training set
         rows = store.record(records[0].parents[-1]).rows
@@ -111,11 +112,11 @@ class Reading:
         self.profile, self.runs = store.named(profile)
         self.memo = Memo(store, self.profile)
 
-    def has(self, key: str) -> bool:
+    def has(self, key: RunKey) -> bool:
         "Whether the evaluation has been run."
         return str(key) in self.runs
 
-    def ids(self, *keys: str) -> list[str]:
+    def ids(self, *keys: RunKey) -> list[str]:
         "The ids of these evaluations' runs: one for each seed and fold."
         return [id for key in keys for id in self.runs.get(str(key), [])]
 

@@ -86,10 +86,9 @@ def _decide(claim: Claim, tests: Sequence[_Test]) -> tuple[Outcome | None, bool]
     sensitive = any(test.planted < 0.05 for test in absent or tests)
     if absent:
         return ("holds" if claim.denied else "does not hold"), sensitive
-    if claim.denied and all(test.above_margin < 0.05 for test in tests):
-        return "does not hold", True
-    if not claim.denied and all(test.above_zero < 0.05 for test in tests):
-        return "holds", True
+    names_a_size = claim.denied or claim.sized
+    if all((test.above_margin if names_a_size else test.above_zero) < 0.05 for test in tests):
+        return ("does not hold" if claim.denied else "holds"), True
     return None, sensitive
 
 # %% ../../nbs/tables/verdicts.ipynb #01d0effa
@@ -109,7 +108,10 @@ def _faults(trial: Trial, word: Outcome | None, sensitive: bool) -> dict[str, li
     if not sensitive:
         faults["sensitive"].append("the test could miss an effect as large as the margin")
     if word is None:
-        faults["significant"].append("the test can rule out neither no effect nor the margin")
+        undecided = "the test can rule out neither no effect nor the margin"
+        if trial.claim.denied or trial.claim.sized:
+            undecided = "the effect is not significantly above or below the margin"
+        faults["significant"].append(undecided)
     return faults
 
 # %% ../../nbs/tables/verdicts.ipynb #d574850f

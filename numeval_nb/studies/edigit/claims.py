@@ -6,13 +6,14 @@ __all__ = ['EDIGIT_CLAIMS']
 # %% ../../../nbs/studies/edigit/claims.ipynb #b4557168
 from dataclasses import replace
 
+from ...runs.keys import BaselineKey
+from .plan import LARGER, ReaderKey
 from numeval_nb.studies.edigit.tables import (
     BLANK,
     EDIGIT_DIFFERENCES,
     FORM_GAINS,
     FORMS,
     JUDGED,
-    LARGER,
     LOSS_BY_KIND,
     NAMES,
     NO_COMMAS,
@@ -22,6 +23,10 @@ from ...tables.claims import Arm, Claim
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #9e2a2714
 _RIVALS = [form for form in FORMS if form != "e-digit"]
+_TRIVIAL = {
+    "the question-only baseline": BLANK,
+    "the majority baseline": BaselineKey("majority", "drop-whole"),
+}
 _AFTER = {
     LARGER: "with them multiplied by 100",
     NO_COMMAS: "with them multiplied by 100 and no comma added",
@@ -29,10 +34,10 @@ _AFTER = {
 
 
 def _reader(kind: str, form: str = "original") -> Arm:
-    needs = f"edigit/{kind}/{form}/drop", f"edigit/{kind}/{form}/{LARGER}"
+    needs = ReaderKey(kind, form), ReaderKey(kind, form, LARGER)
     score = Cell("", "unperturbed", "answers that change", "em", needs, only="changed", among=True)
     name = NAMES[kind] if form == "original" else f"{NAMES[kind]} in {FORMS[form]} form"
-    return Arm(name, score, (BLANK, "majority:drop-whole"))
+    return Arm(name, score, _TRIVIAL)
 
 
 def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
@@ -43,6 +48,7 @@ def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
         10,
         [_reader(kind)],
         kind="loss",
+        sized=True,
         family="readers",
         central=kind == "genbert",
         limit="We could not fetch the authors' test files, so this does not check their figure.",

@@ -7,23 +7,23 @@ __all__ = ['MAMET_CLAIMS']
 from dataclasses import replace
 from typing import Any
 
+from ...runs.keys import BaselineKey, ExpertKey
 from .tables import MAMET_DIFFERENCES
 from ...tables.cells import Cell
 from ...tables.claims import Arm, Claim, Gate
 
 # %% ../../../nbs/studies/mamet/claims.ipynb #1418a8e1
-_TRIVIAL = {
-    "QP": ("majority:qp",),
-    "QNLI": ("majority:qnli", "hypothesis:qnli"),
-    "QQA": ("majority:qqa",),
-    "AWPNLI": ("majority:awpnli",),
-}
+def _trivial(task: str) -> dict[str, BaselineKey]:
+    baselines = {"the majority baseline": BaselineKey("majority", task)}
+    if task == "qnli":
+        baselines["the hypothesis-only baseline"] = BaselineKey("hypothesis", task)
+    return baselines
 
 
 def _arm(name: str, setting: str, dataset: str, side: int, baseline: bool = False) -> Arm:
     task = dataset.partition(",")[0]
     score = MAMET_DIFFERENCES.cell("", setting, dataset).side(side)
-    return Arm(name, score.on(lambda scored: scored, dataset=task), _TRIVIAL[task], baseline)
+    return Arm(name, replace(score, dataset=task), _trivial(task.lower()), baseline)
 
 
 def _claim(text: str, setting: str, dataset: str, margin: float, **more: Any) -> Claim:
@@ -42,7 +42,9 @@ def _versus(
 _ONE_MODEL = "expert minus one model"
 _IN_SEQUENCE = "QP, then controlled QNLI"
 _FIRST_TASK = _arm("the QP expert before the second task", _ONE_MODEL, _IN_SEQUENCE, 0)
-_SECOND_TASK = Cell("", "after QP", "controlled QNLI", "accuracy", ("controlled-after-qp",))
+_SECOND_TASK = Cell(
+    "", "after QP", "controlled QNLI", "accuracy", (ExpertKey("controlled-after-qp"),)
+)
 
 _QNLI_EXPERT = _arm("the system's QNLI expert", "alone minus routed", "QNLI", 0)
 MAMET_CLAIMS = [
@@ -132,7 +134,7 @@ MAMET_CLAIMS = [
                     "QNLI, epoch 2",
                     1,
                 ),
-                trivial=(),  # the claim is that it fails to learn
+                trivial={},  # the claim is that it fails to learn
             ),
         ],
         limit="Our notation is computed cleanly. The column that the paper names is garbled.",
@@ -180,6 +182,7 @@ MAMET_CLAIMS = [
         "zero-shot minus majority",
         "QQA",
         20,
+        sized=True,
         limit="The questions need everyday physics, so one model's failure says little of another.",
         name="zero-shot-qqa",
         sides=["for the zero-shot model", "for always giving the commonest label"],

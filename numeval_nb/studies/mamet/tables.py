@@ -4,11 +4,13 @@
 __all__ = ['MAMET_DIFFERENCES', 'MAMET_TABLES']
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #dd828390
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from ...runs.keys import BaselineKey, ExpertKey, RoutedKey, RunKey
+from .encoder_plan import EncoderKey
 from ...tables.cells import Cell, Label, Layout, Table
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #32fdf8b8
@@ -25,24 +27,37 @@ _MATCHED = {
 }
 
 
-def _cell(system: str, setting: str, dataset: str, need: str, metric: str = "accuracy") -> Cell:
+_Need = RunKey | str  # a plain name is an expert's, on its own task after its last epoch
+
+
+def _key(need: _Need) -> RunKey:
+    return ExpertKey(need) if isinstance(need, str) else need
+
+
+def _cell(system: str, setting: str, dataset: str, need: _Need, metric: str = "accuracy") -> Cell:
     why = _NO_WEIGHTS if system.endswith("LinkBERT") else None
     if dataset == "QP_Comment":
         why = _LICENSED
-    return Cell(system, setting, dataset, metric, (need,), why=why)
+    return Cell(system, setting, dataset, metric, (_key(need),), why=why)
 
 
 def _matched(cell: Cell, by_epoch: bool = False) -> Cell:
     "`cell`, on the experts that have the costly modes' rows, if a profile trains any."
-    # Those share one recipe, so they are compared after their last epoch.
-    needs = (need if by_epoch else re.sub(r"@\d+", "", need) for need in cell.needs)
-    matched = tuple(re.sub(r"^[^@>]+", lambda m: _MATCHED.get(m[0], m[0]), need) for need in needs)
+
+    def on_those_rows(key: RunKey) -> RunKey:
+        if not isinstance(key, ExpertKey):
+            return key
+        # Those share one recipe, so they are compared after their last epoch.
+        epoch = key.epoch if by_epoch else 0
+        return replace(key, expert=_MATCHED.get(key.expert, key.expert), epoch=epoch)
+
+    matched = tuple(map(on_those_rows, cell.needs))
     return cell if matched == cell.needs else replace(cell, matched=matched)
 
 
 def _encoders(models: Sequence[str], datasets: Sequence[str]) -> list[Cell]:
     return [
-        _cell(prefix + model, notation, _COLUMNS[data], f"encoder/{model}/{way}/{form}/{data}")
+        _cell(prefix + model, notation, _COLUMNS[data], EncoderKey(model, way, form, data))
         for model in models
         for way, prefix in (("plain", ""), ("cn", "CN-"))
         for form, notation in _NOTATIONS.items()
@@ -53,7 +68,7 @@ def _encoders(models: Sequence[str], datasets: Sequence[str]) -> list[Cell]:
 
 def _epochs(called: str, expert: str, epochs: int, *metrics: str) -> list[Cell]:
     return [
-        _cell("Orca2", f"{called} {n} epoch", "QNLI", f"{expert}@{n}", m)
+        _cell("Orca2", f"{called} {n} epoch", "QNLI", ExpertKey(expert, n), m)
         for n in range(1, epochs + 1)
         for m in metrics
     ]
@@ -70,21 +85,29 @@ def _modes(*metrics: str) -> list[Cell]:
     )
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #0374e57e
-_QP = [
-    _cell("Orca2", setting, _COLUMNS[data], need.format(data))
-    for setting, need in [
-        ("Baseline", "{}-untuned"),
-        ("Normal Fine Tuning", "{}"),
-        ("Chain-of-Thoughts Tuning", "{}-cot"),
-        ("FT on QNLI of FT on QP", "qnli-after-{0}>{0}"),
-    ]
-    for data in ("qp-comments", "qp")
-]
+def _qp_cells(data: str) -> list[Cell]:
+    needs: dict[str, _Need] = {
+        "Baseline": f"{data}-untuned",
+        "Normal Fine Tuning": data,
+        "Chain-of-Thoughts Tuning": f"{data}-cot",
+        "FT on QNLI of FT on QP": ExpertKey(f"qnli-after-{data}", dataset=data),
+    }
+    return [_cell("Orca2", setting, _COLUMNS[data], need) for setting, need in needs.items()]
+
+
+_QP = [cell for row in zip(_qp_cells("qp-comments"), _qp_cells("qp"), strict=True) for cell in row]
 _QNLI = [
     _cell("Orca2", "Baseline", "QNLI", "qnli-untuned"),
     *_modes("accuracy"),
-    _matched(_cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", "qp>qnli")),
-    _cell("Orca2", "Baseline Chain-of-Thoughts Tuning on QP", "QNLI", "qp-cot>qnli"),
+    _matched(
+        _cell("Orca2", "Baseline Normal Fine Tuning on QP", "QNLI", ExpertKey("qp", dataset="qnli"))
+    ),
+    _cell(
+        "Orca2",
+        "Baseline Chain-of-Thoughts Tuning on QP",
+        "QNLI",
+        ExpertKey("qp-cot", dataset="qnli"),
+    ),
 ]
 _CHAR = partial(_reframed, "char-QNLI", "qnli-char", 3)
 _ROUTED = [
@@ -93,11 +116,11 @@ _ROUTED = [
         "task assignment",
         "QP+QQA+QNLI",
         "accuracy",
-        tuple(f"routed:{task}" for task in _TASKS),
+        tuple(map(RoutedKey, _TASKS)),
         routing=True,
     ),
     *(
-        _cell("MAMET", "routed end to end", title, f"routed:{task}")
+        _cell("MAMET", "routed end to end", title, RoutedKey(task))
         for task, title in _TASKS.items()
     ),
 ]
@@ -192,24 +215,24 @@ _PUBLISHED = [
 _BY_DATA = Layout({"Model": "{system}"})
 
 
-def _ours(name: str, title: str, *rows: tuple[str, ...], layout: Layout = _BY_DATA) -> Table:
+def _ours(name: str, title: str, *rows: tuple[Any, ...], layout: Layout = _BY_DATA) -> Table:
     "A table of (row, data set, evaluation), and a metric if it is not accuracy."
     return Table("ours", name, title, [_cell(row, "", *rest) for row, *rest in rows], layout=layout)
 
 
-def _one_budget(name: str, title: str, *rows: tuple[str, ...]) -> Table:
+def _one_budget(name: str, title: str, *rows: tuple[Any, ...]) -> Table:
     table = _ours(name, title, *rows)
     return replace(table, cells=list(map(_matched, table.cells)))
 
 
-def _unseen(system: str, need: str) -> list[Cell]:
+def _unseen(system: str, need: _Need) -> list[Cell]:
     "One evaluation's score on all rows, and on those that `qnli-unseen` holds."
     whole = _cell(system, "", "all rows", need)
-    needs = need, "majority:qnli-unseen"
+    needs = _key(need), BaselineKey("majority", "qnli-unseen")
     return [whole, replace(whole, dataset="unseen premises", needs=needs, among=True)]
 
 
-_MINILM = "encoder/MiniLM/plain/{}/qnli"
+_MINILM = partial(EncoderKey, "MiniLM", "plain", dataset="qnli")
 _DIGITS = {"": "2 or 3 digits", "-4": "4 digits", "-7": "7 digits"}
 _EQUATE = {
     "awpnli-all": "AWPNLI",
@@ -218,7 +241,7 @@ _EQUATE = {
     "redditnli": "RedditNLI",
 }
 _BASELINES = [
-    _cell(system, "baseline", dataset, f"{kind}:{task}")
+    _cell(system, "baseline", dataset, BaselineKey(kind, task))
     for task, dataset in _TASKS.items()
     for kind, system in (("majority", "Majority"), ("tfidf", "TF-IDF"))
 ]
@@ -235,7 +258,7 @@ _OURS = [
         "mamet-comparing",
         "Comparing Numbers, in the training range and far above it",
         *(
-            (f"MiniLM, {notation}", title, f"encoder/MiniLM/cn/{form}/{data}")
+            (f"MiniLM, {notation}", title, EncoderKey("MiniLM", "cn", form, data))
             for form, notation in _NOTATIONS.items()
             for data, title in (("comparing", "below 200,000"), ("comparing-far", "4 to 5 million"))
         ),
@@ -243,24 +266,16 @@ _OURS = [
     _ours(
         "mamet-official",
         "The routed system by NumEval's own metrics; micro-F1 is accuracy",
-        ("MAMET", "QP", "routed:qp", "macro-f1"),
-        ("MAMET", "QNLI", "routed:qnli"),
-        ("MAMET", "QQA", "routed:qqa"),
+        ("MAMET", "QP", RoutedKey("qp"), "macro-f1"),
+        ("MAMET", "QNLI", RoutedKey("qnli")),
+        ("MAMET", "QQA", RoutedKey("qqa")),
         layout=Layout({"System": "{system}"}, "{dataset}: {measure}"),
-    ),
-    _one_budget(
-        "mamet-rationales",
-        "Chain of thought and normal fine-tuning",
-        ("Normal", "QP", "qp"),
-        ("Chain of thought", "QP", "qp-cot"),
-        ("Normal", "QNLI", "qnli-original"),
-        ("Chain of thought", "QNLI", "qnli-cot"),
     ),
     _ours(
         "mamet-sequence",
         "One adapter, tuned on QP and then on controlled QNLI",
         ("After QP", "QP", "qp-first"),
-        ("After both", "QP", "controlled-after-qp>qp"),
+        ("After both", "QP", ExpertKey("controlled-after-qp", dataset="qp")),
         ("After both", "controlled QNLI", "controlled-after-qp"),
     ),
     _one_budget(
@@ -268,9 +283,12 @@ _OURS = [
         "One adapter for several tasks",
         ("An expert for each", "QP", "qp"),
         ("An expert for each", "QNLI", "qnli-original"),
-        ("QP, then QNLI", "QP", "qnli-after-qp>qp"),
+        ("QP, then QNLI", "QP", ExpertKey("qnli-after-qp", dataset="qp")),
         ("QP, then QNLI", "QNLI", "qnli-after-qp"),
-        *(("All tasks mixed", title, f"mixed>{task}") for task, title in _TASKS.items()),
+        *(
+            ("All tasks mixed", title, ExpertKey("mixed", dataset=task))
+            for task, title in _TASKS.items()
+        ),
     ),
     _one_budget(
         "mamet-leak",
@@ -283,8 +301,8 @@ _OURS = [
         "Scientific notation, clean and as the organisers garbled it",
         ("Clean", "QNLI", "qnli-scientific"),
         ("Garbled", "QNLI", "qnli-garbled"),
-        ("MiniLM, clean", "QNLI", _MINILM.format("scientific")),
-        ("MiniLM, garbled", "QNLI", _MINILM.format("garbled")),
+        ("MiniLM, clean", "QNLI", _MINILM("scientific")),
+        ("MiniLM, garbled", "QNLI", _MINILM("garbled")),
     ),
     Table(
         "ours",
@@ -292,15 +310,18 @@ _OURS = [
         "QNLI on the test rows whose premise, numbers aside, is in no training row",
         [
             *_unseen("QNLI expert", "qnli-char"),
-            *_unseen("Shortcut rule", "shortcut:qnli"),
-            *_unseen("TF-IDF", "tfidf:qnli"),
+            *_unseen("Shortcut rule", BaselineKey("shortcut", "qnli")),
+            *_unseen("TF-IDF", BaselineKey("tfidf", "qnli")),
         ],
         layout=_BY_DATA,
     ),
     _ours(
         "mamet-transfer",
         "The QNLI expert on EQUATE's other sets",
-        *(("QNLI expert", title, f"qnli-alone>{data}") for data, title in _EQUATE.items()),
+        *(
+            ("QNLI expert", title, ExpertKey("qnli-alone", dataset=data))
+            for data, title in _EQUATE.items()
+        ),
     ),
     _ours(
         "mamet-awpnli",
@@ -313,7 +334,7 @@ _OURS = [
         "controlled-stress",
         "The Stress Test, and the same sentences with the label decided by the values",
         *(
-            (row, title, f"{kind}:{data}")
+            (row, title, BaselineKey(kind, data))
             for data, title in (
                 ("qnli", "Stress Test"),
                 ("controlled", "controlled, 2 or 3 digits"),
@@ -324,23 +345,27 @@ _OURS = [
                 ("tfidf", "TF-IDF"),
             )
         ),
-        ("QNLI expert", "controlled, 2 or 3 digits", "qnli-char>controlled"),
+        ("QNLI expert", "controlled, 2 or 3 digits", ExpertKey("qnli-char", dataset="controlled")),
         *(
-            ("Expert trained for it", f"controlled, {title}", f"controlled>controlled{d}")
+            (
+                "Expert trained for it",
+                f"controlled, {title}",
+                ExpertKey("controlled", dataset=f"controlled{d}"),
+            )
             for d, title in _DIGITS.items()
         ),
     ),
 ]
 
 # %% ../../../nbs/studies/mamet/tables.ipynb #8e1fb548
-def _differences(setting: str, *rows: tuple[str, str, str]) -> list[Cell]:
+def _differences(setting: str, *rows: tuple[str, _Need, _Need]) -> list[Cell]:
     return [
-        Cell("", setting, dataset, "accuracy", (first, second), paired=True)
+        Cell("", setting, dataset, "accuracy", (_key(first), _key(second)), paired=True)
         for dataset, first, second in rows
     ]
 
 
-def _matched_differences(setting: str, *rows: tuple[str, str, str]) -> list[Cell]:
+def _matched_differences(setting: str, *rows: tuple[str, _Need, _Need]) -> list[Cell]:
     return list(map(_matched, _differences(setting, *rows)))
 
 
@@ -348,61 +373,72 @@ _DIFFERENCES = [
     *_differences(
         "fine-tuned minus zero-shot",
         ("QP", "qp", "qp-untuned"),
-        ("QNLI", "qnli-original@2", "qnli-untuned"),
+        ("QNLI", ExpertKey("qnli-original", 2), "qnli-untuned"),
     ),
     *_differences(
         "fine-tuned minus majority",
-        ("QP", "qp", "majority:qp"),
-        ("QNLI", "qnli-original@2", "majority:qnli"),
+        ("QP", "qp", BaselineKey("majority", "qp")),
+        ("QNLI", ExpertKey("qnli-original", 2), BaselineKey("majority", "qnli")),
     ),
     *_matched_differences(
         "chain of thought minus normal",
         ("QP", "qp-cot", "qp"),
-        ("QNLI", "qnli-cot@2", "qnli-original@2"),
+        ("QNLI", ExpertKey("qnli-cot", 2), ExpertKey("qnli-original", 2)),
     ),
     *_differences(
         "char minus original",
-        *((f"QNLI, epoch {n}", f"qnli-char@{n}", f"qnli-original@{n}") for n in (1, 2)),
+        *(
+            (f"QNLI, epoch {n}", ExpertKey("qnli-char", n), ExpertKey("qnli-original", n))
+            for n in (1, 2)
+        ),
     ),
     *_differences(
-        "original minus scientific", ("QNLI, epoch 1", "qnli-original@1", "qnli-scientific@1")
+        "original minus scientific",
+        ("QNLI, epoch 1", ExpertKey("qnli-original", 1), ExpertKey("qnli-scientific", 1)),
     ),
     *_matched_differences(
-        "original minus scientific", ("QNLI, epoch 2", "qnli-original@2", "qnli-scientific@2")
+        "original minus scientific",
+        ("QNLI, epoch 2", ExpertKey("qnli-original", 2), ExpertKey("qnli-scientific", 2)),
     ),
     *_matched_differences(
         "clean minus garbled",
         ("QNLI", "qnli-scientific", "qnli-garbled"),
-        ("QNLI, MiniLM", _MINILM.format("scientific"), _MINILM.format("garbled")),
+        ("QNLI, MiniLM", _MINILM("scientific"), _MINILM("garbled")),
     ),
     *_differences(
         "expert minus one model",
-        ("QP, then controlled QNLI", "qp-first", "controlled-after-qp>qp"),
+        ("QP, then controlled QNLI", "qp-first", ExpertKey("controlled-after-qp", dataset="qp")),
     ),
     *_matched_differences(
         "expert minus one model",
-        ("QP, in sequence", "qp", "qnli-after-qp>qp"),
+        ("QP, in sequence", "qp", ExpertKey("qnli-after-qp", dataset="qp")),
         ("QNLI, in sequence", "qnli-original", "qnli-after-qp"),
-        ("QP, mixed", "qp@1", "mixed@1>qp"),
-        ("QNLI, mixed", "qnli-original@1", "mixed@1>qnli"),
+        ("QP, mixed", ExpertKey("qp", 1), ExpertKey("mixed", 1, "qp")),
+        ("QNLI, mixed", ExpertKey("qnli-original", 1), ExpertKey("mixed", 1, "qnli")),
     ),
     *_differences(
         "MAMET minus an encoder",
         *(
-            (f"{_TASKS[task]}, {model}", f"routed:{task}", f"encoder/{model}/plain/original/{task}")
+            (
+                f"{_TASKS[task]}, {model}",
+                RoutedKey(task),
+                EncoderKey(model, "plain", "original", task),
+            )
             for task in ("qnli", "qqa")
             for model in ("BERT", "RoBERTa")
         ),
     ),
     *_differences(
         "alone minus routed",
-        ("QP", "qp", "routed:qp"),
-        ("QNLI", "qnli-char", "routed:qnli"),
-        ("QQA", "qqa", "routed:qqa"),
+        ("QP", "qp", RoutedKey("qp")),
+        ("QNLI", "qnli-char", RoutedKey("qnli")),
+        ("QQA", "qqa", RoutedKey("qqa")),
     ),
     *(
-        replace(cell, matched=("qqa-both", "majority:qqa-both"))
-        for cell in _differences("zero-shot minus majority", ("QQA", "qqa", "majority:qqa"))
+        replace(cell, matched=(ExpertKey("qqa-both"), BaselineKey("majority", "qqa-both")))
+        for cell in _differences(
+            "zero-shot minus majority", ("QQA", "qqa", BaselineKey("majority", "qqa"))
+        )
     ),
     *_differences("rationales minus none", ("AWPNLI", "awpnli-cot", "awpnli")),
 ]

@@ -6,6 +6,7 @@ __all__ = ['MSAT_CLAIMS']
 # %% ../../../nbs/studies/msat/claims.ipynb #4ec82a0b
 from dataclasses import replace
 
+from .plan import KINDS, CommonestKey
 from .tables import BACKBONES, MSAT_TABLES
 from ...tables.claims import Arm, Claim, Gate
 
@@ -14,12 +15,13 @@ _TABLES = {table.name: table for table in MSAT_TABLES}
 
 
 def _gain(
-    text: str, table: str, kind: str, setting: str, baseline: str, treated: str = "with MsAT"
+    text: str, table: str, backbone: str, setting: str, baseline: str, treated: str = "with MsAT"
 ) -> Claim:
+    kind = KINDS[backbone]
     key = BACKBONES[kind], setting, "SVAMP"
     difference = _TABLES[table].cell(*key)
-    trivial = ("msat/commonest/0/svamp",)
-    model = f"full-size {kind}" if table == "msat-level-gain" else kind
+    trivial = {"the commonest equation": CommonestKey("svamp")}
+    model = kind if backbone == kind else f"full-size {kind}"
     arms = [
         Arm(f"the {model} {treated}", difference.side(0), trivial),
         Arm(f"the {model} {baseline}", difference.side(1), trivial, baseline=True),
@@ -57,8 +59,11 @@ def _forgets_more(way: str, rate: str, name: str) -> Claim:
     )
 
 
-def _helps(kind: str, name: str, table: str) -> Claim:
-    claim = _gain(f"MsAT helps the {name}", table, kind, "with MsAT minus without", "without MsAT")
+def _helps(backbone: str, name: str, table: str) -> Claim:
+    kind = KINDS[backbone]
+    claim = _gain(
+        f"MsAT helps the {name}", table, backbone, "with MsAT minus without", "without MsAT"
+    )
     return replace(claim, family="helps", name=f"helps-{kind}", central=kind == "writer")
 
 
@@ -77,7 +82,7 @@ _COPIES = Gate(
     high=3,
 )
 MSAT_CLAIMS = [
-    _helps("writer", "program writer", "msat-level-gain"),
+    _helps("full-size-writer", "program writer", "msat-level-gain"),
     _helps("reasoner", "deductive reasoner", "msat-gain"),
     replace(_ABLATION, gates=[_COPIES], name="reasoning"),
     *(

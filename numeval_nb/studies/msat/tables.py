@@ -7,7 +7,7 @@ __all__ = ['BACKBONES', 'MSAT_TABLES']
 from dataclasses import replace
 from functools import partial
 
-from .plan import KINDS
+from .plan import KINDS, CommonestKey, ForgettingKey, SolverKey
 from ...tables.cells import Cell, Layout, Table
 
 # %% ../../../nbs/studies/msat/tables.ipynb #fa4708ca
@@ -23,9 +23,9 @@ _WAYS = {
 }
 
 
-def _cell(kind: str, stage: int | str, dataset: str, setting: str, suffix: str = "") -> Cell:
+def _cell(kind: str, stage: int | str, dataset: str, setting: str, on_test: bool = False) -> Cell:
     title = (_DATASETS | {"msat": "MsAT", "held-out": "held-out MsAT"})[dataset]
-    needs = (f"msat/{kind}/{stage}/{dataset}{suffix}",)
+    needs = (SolverKey(kind, stage, dataset, on_test),)
     return Cell(_SYSTEMS[kind], setting, title, "accuracy", needs)
 
 
@@ -33,9 +33,9 @@ def _faulty(kind: str, stage: int | str, dataset: str, setting: str) -> Cell:
     return replace(_cell(kind, stage, dataset, setting), metric="faulty")
 
 
-def _grid(suffix: str = "") -> list[Cell]:
+def _grid(on_test: bool = False) -> list[Cell]:
     return [
-        _cell(k, s, d, setting, suffix)
+        _cell(k, s, d, setting, on_test)
         for k in BACKBONES
         for d in _DATASETS
         for s, setting in _STAGES.items()
@@ -45,12 +45,12 @@ def _grid(suffix: str = "") -> list[Cell]:
 def _gain(
     kind: str, dataset: str, setting: str = "with MsAT minus without", start: int | str = 0
 ) -> Cell:
-    needs = f"msat/{kind}/100/{dataset}", f"msat/{kind}/{start}/{dataset}"
+    needs = SolverKey(kind, 100, dataset), SolverKey(kind, start, dataset)
     return Cell(_SYSTEMS[kind], setting, _DATASETS[dataset], "accuracy", needs, paired=True)
 
 
 def _forgetting(setting: str, *ways: str) -> Cell:
-    needs = tuple(f"msat/forgetting/{way}/loss" for way in ways)
+    needs = tuple(ForgettingKey(way, "loss") for way in ways)
     return Cell("Encoder", setting, "DROP passages", "loss", needs, paired=len(ways) > 1)
 
 # %% ../../../nbs/studies/msat/tables.ipynb #433f7464
@@ -71,9 +71,7 @@ _FORGETTING = [
     *(_forgetting(setting, way) for way, setting in _WAYS.items()),
     *(_forgetting(f"{_WAYS[way]} minus adapters", way, "adapters") for way in ("full", "gently")),
     *(
-        Cell(
-            "Encoder", _WAYS[way], "held-out MsAT", "accuracy", (f"msat/forgetting/{way}/held-out",)
-        )
+        Cell("Encoder", _WAYS[way], "held-out MsAT", "accuracy", (ForgettingKey(way, "held-out"),))
         for way in ("adapters", "full", "gently")
     ),
 ]
@@ -178,14 +176,14 @@ _TABLES = [
     _ours(
         "msat-best-on-test",
         "Best on test: the authors' way of choosing a checkpoint",
-        _grid("/best-on-test"),
+        _grid(on_test=True),
         layout=_MAIN,
     ),
     _ours(
         "msat-baseline",
         "The commonest training equation, whatever the text",
         [
-            Cell("Commonest", "baseline", t, "accuracy", (f"msat/commonest/0/{d}",))
+            Cell("Commonest", "baseline", t, "accuracy", (CommonestKey(d),))
             for d, t in _DATASETS.items()
         ],
         layout=Layout({"Baseline": "{system}"}),
@@ -194,15 +192,8 @@ _TABLES = [
         "msat-unseen",
         "MAWPS without the test rows that were trained on",
         [
-            Cell(
-                system,
-                setting,
-                "MAWPS, unseen",
-                "accuracy",
-                (f"msat/{kind}/{stage}/mawps",),
-                without="seen",
-            )
-            for kind, system in BACKBONES.items()
+            replace(_cell(kind, stage, "mawps", setting), dataset="MAWPS, unseen", without="seen")
+            for kind in BACKBONES
             for stage, setting in _STAGES.items()
         ],
         layout=_BY_SETTING,
@@ -211,15 +202,8 @@ _TABLES = [
         "msat-steps",
         "The authors' MsAT test file, by number of steps",
         [
-            Cell(
-                system,
-                f"{n}-step",
-                "MsAT",
-                "accuracy",
-                (f"msat/{kind}/100/msat",),
-                only=f"{n}-step",
-            )
-            for kind, system in BACKBONES.items()
+            replace(_cell(kind, 100, "msat", f"{n}-step"), only=f"{n}-step")
+            for kind in BACKBONES
             for n in (1, 2, 3)
         ],
         layout=_BY_SETTING,

@@ -23,7 +23,7 @@ _MARKS = {"SVAMP": (-0.2, BLUE, "o"), "SVAMP-hard": (0.2, ORANGE, "s")}
 
 def ablation_figure(reading: Reading) -> Picture | None:
     "Each way of showing a number to the solver, minus showing its digits."
-    cells = [c for c in measured(reading.table("scale-free-differences")) if c.system == "Solver"]
+    cells = measured(reading.table("scale-free-differences"))
     if not cells:
         return None
     ways = [cell.setting.removesuffix(" minus digits") for cell in cells]

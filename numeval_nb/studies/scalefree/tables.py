@@ -5,19 +5,15 @@ __all__ = ['SCALE_FREE_TABLES', 'operations_sheet']
 
 # %% ../../../nbs/studies/scalefree/tables.ipynb #914ed531
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 from ...files.sheets import Sheet
 from ...numerals.programs import read_program, steps
+from .plan import ScaleFreeKey
 from ...tables.cells import Cell, Layout, Table
 from ...tables.results import Reading
 
 # %% ../../../nbs/studies/scalefree/tables.ipynb #fa5aef5d
-_READER = "edigit/scale-free/original/"
-_PAPER = "edigit/numnet+/original/"
-_BLANK = "edigit/question-only/original/drop"
-_FACTORS = ("FACTOR(100)", "FACTOR(1000000)")
 _SVAMP = {"svamp": "SVAMP", "svamp-hard": "SVAMP-hard"}
 _DIGITS = {"": "2 or 3 digits", "-4": "4 digits", "-7": "7 digits"}
 _WAYS = {
@@ -29,94 +25,36 @@ _WAYS = {
 }
 
 
-def _cell(system: str, setting: str, dataset: str, *needs: str) -> Cell:
-    "A score, or with two `needs` their difference."
-    metric = "em" if needs[0].startswith("edigit/") else "accuracy"
-    why = "it needs spaCy's English model" if dataset.endswith(" by spacy") else None
-    return Cell(system, setting, dataset, metric, needs, paired=len(needs) > 1, why=why)
-
-
-def _changed(cell: Cell, factor: str = _FACTORS[0]) -> Cell:
-    return replace(cell, needs=(*cell.needs, _READER + factor), among=True, only="changed")
+def _cell(system: str, setting: str, title: str, dataset: str, *experts: str) -> Cell:
+    "An expert's score, or the difference between two."
+    needs = tuple(ScaleFreeKey(expert, dataset) for expert in experts)
+    return Cell(system, setting, title, "accuracy", needs, paired=len(needs) > 1)
 
 
 _HEADLINES = [
-    _cell("Reader", "all questions", "DROP", _READER + "drop"),
-    _changed(_cell("Reader", "answers that change", "DROP", _READER + "drop")),
+    *(_cell("Solver", "all problems", title, data, "solver") for data, title in _SVAMP.items()),
     *(
-        _changed(_cell("Reader", "answers that change", f"DROP {f}", _READER + f), f)
-        for f in _FACTORS
-    ),
-    *(
-        _cell("Solver", "all problems", title, f"scalefree/solver/{data}")
-        for data, title in _SVAMP.items()
-    ),
-    *(
-        _cell("Comparer", title, "controlled Stress Test", f"scalefree/comparer/controlled{digits}")
+        _cell("Comparer", title, "controlled Stress Test", f"controlled{digits}", "comparer")
         for digits, title in _DIGITS.items()
     ),
-    _cell("Comparer", "the official test", "Stress Test", "scalefree/comparer/qnli"),
-    _cell("Verifier", "overlap removed", "AWPNLI", "scalefree/verifier/awpnli-all"),
-]
-_DIFFERENCES = [
-    *(
-        _changed(_cell("Reader", "original minus perturbed", f, _READER + "drop", _READER + f), f)
-        for f in _FACTORS
-    ),
-    _changed(
-        _cell("Reader", "minus question only", "answers that change", _READER + "drop", _BLANK)
-    ),
-    _cell("Reader", "minus NumNet+", "DROP", _READER + "drop", _PAPER + "drop"),
-    _changed(
-        _cell("Reader", "minus NumNet+", _FACTORS[0], _READER + _FACTORS[0], _PAPER + _FACTORS[0])
-    ),
-    *(
-        _cell(
-            "Solver",
-            f"{_WAYS[way]} minus digits",
-            title,
-            f"scalefree/{way}/{data}",
-            f"scalefree/digits/{data}",
-        )
-        for way in list(_WAYS)[1:]
-        for data, title in _SVAMP.items()
-    ),
-]
-_OTHER_CHANGES = ("FACTOR(100)", "ADD(100)", "FACTOR(100) by spacy")
-_STEADINESS = [
-    *(
-        _changed(
-            _cell(system, "original minus perturbed", change, run + "drop", run + change), change
-        )
-        for change in _OTHER_CHANGES
-        for system, run in (("Scale-free reader", _READER), ("NumNet+", _PAPER))
-    ),
+    _cell("Comparer", "the official test", "Stress Test", "qnli", "comparer"),
+    _cell("Verifier", "overlap removed", "AWPNLI", "awpnli-all", "verifier"),
 ]
 _ours = partial(Table, "ours")
-_LOSSES = ("original minus perturbed",)
-
-
-def _subset(cell: Cell) -> str:
-    is_unsaid = cell.only == "changed" and cell.dataset in _FACTORS
-    return "{dataset}, answers that change" if is_unsaid else "{dataset}"
-
-
 SCALE_FREE_TABLES = [
     _ours(
         "scale-free",
         "Scale-free experts",
         _HEADLINES,
         layout=Layout(
-            {"Expert": "{system}", "Data": "{dataset}", "Items": "{setting}"},
-            "Score",
-            notes=("The reader is scored by EM, and the others by accuracy.",),
+            {"Expert": "{system}", "Data": "{dataset}", "Items": "{setting}"}, "{measure}"
         ),
     ),
     _ours(
         "scale-free-ablations",
         "What the reasoner reads of a number, at one budget",
         [
-            _cell("Solver", row, title, f"scalefree/{way}/{data}")
+            _cell("Solver", row, title, data, way)
             for way, row in _WAYS.items()
             for data, title in _SVAMP.items()
         ],
@@ -125,18 +63,12 @@ SCALE_FREE_TABLES = [
     _ours(
         "scale-free-differences",
         "What hiding the digits gains and costs",
-        _DIFFERENCES,
-        layout=Layout(
-            {"Expert": "{system}", "Comparison": "{setting}", "Data": _subset},
-            "Difference",
-            turned=_LOSSES,
-        ),
-    ),
-    _ours(
-        "scale-free-steadiness",
-        "Perturbed minus original where the answer changes, under other changes to the numbers",
-        _STEADINESS,
-        layout=Layout({"Reader": "{system}"}, turned=_LOSSES),
+        [
+            _cell("Solver", f"{_WAYS[way]} minus digits", title, data, way, "digits")
+            for way in list(_WAYS)[1:]
+            for data, title in _SVAMP.items()
+        ],
+        layout=Layout({"Comparison": "{setting}"}),
     ),
 ]
 
@@ -153,7 +85,7 @@ def operations_sheet(reading: Reading) -> Sheet:
     "How many SVAMP problems each solver got right, by the operation in its program."
     rows = [["Reads", *_OPERATIONS.values()]]
     for way, title in _WAYS.items():
-        for id in reading.runs.get(f"scalefree/{way}/svamp", [])[:1]:
+        for id in reading.ids(ScaleFreeKey(way, "svamp"))[:1]:
             lines = reading.store.predictions(id)
             right = Counter(_operation(line.program or "") for line in lines if line.right)
             rows.append([title, *(str(right[name]) for name in _OPERATIONS.values())])

@@ -7,6 +7,7 @@ __all__ = []
 import gc
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,10 +30,14 @@ from numeval_nb.commands.options import (
 from ..core import NumevalError
 
 # %% ../../nbs/commands/machine.ipynb #3b628ba7
-def _finish(record: dict[str, Any], rows: list[dict[str, Any]], out: Path | None) -> None:
-    "Save `record` if asked, and end with status 1 if any of its `rows` failed."
+def _save(record: dict[str, Any], out: Path | None) -> None:
     if out:
         out.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+def _finish(record: dict[str, Any], rows: list[dict[str, Any]], out: Path | None) -> None:
+    "Save `record` if asked, and end with status 1 if any of its `rows` failed."
+    _save(record, out)
     if failed := sum(row.get("status") == "failed" for row in rows):
         say(f"numeval: {failed} of {len(rows)} failed")
         raise Exit(1)
@@ -67,7 +72,8 @@ def _bench(
         list[str] | None,
         Argument(
             help="train, score, drop, generate, encoder, routed, "
-            "train-x10, score-x10, msat, perturb."
+            "train-x10, score-x10, msat, perturb, answers, score-file, explain, compare, fresh, "
+            "encode."
         ),
     ] = None,
     profile: ProfileName = "laptop",
@@ -96,8 +102,7 @@ def _bench(
     from numeval_nb.data.downloads import data_folder
 
     runtime = runtime_of(device, precision)
-    folder = data_folder(data)
-    styles = prompts.split(",")
+    asked = data_folder(data), runtime, examples, rounds, prompts.split(","), shape, say
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
     if random_weights:
@@ -107,30 +112,15 @@ def _bench(
         if model or encoder or system:
             raise NumevalError("--random-weights takes no --model, --encoder or --system")
         gc.freeze()  # or a short training's time would be mostly that of collecting garbage
-        record = bench_random_weights(
-            workloads or (), folder, runtime, examples, rounds, styles, shape, say
-        )
+        record = bench_random_weights(workloads or (), *asked)
         sheet = random_weights_sheet(record)
     else:
         from numeval_nb.bench.compare import bench
         from numeval_nb.bench.sheets import bench_sheet
         from numeval_nb.studies.profiles import load_profile
 
-        chosen = load_profile(profile)
-        record = bench(
-            workloads or (),
-            chosen,
-            folder,
-            runtime,
-            examples,
-            rounds,
-            styles,
-            system,
-            shape,
-            say,
-            model,
-            encoder,
-        )
+        save = partial(_save, out=out)
+        record = bench(workloads or (), load_profile(profile), *asked, system, model, encoder, save)
         sheet = bench_sheet(record)
     show(as_json, record["rows"], sheet.render())
     _finish(record, record["rows"], out)

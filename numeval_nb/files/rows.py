@@ -5,13 +5,16 @@ __all__ = ['Format', 'Number', 'FileLayout', 'Row']
 
 # %% ../../nbs/files/rows.ipynb #ab693fd9
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
 from ..core import NumevalError
 from .columns import Reading
+from ..numerals.lexicon import MONTH
+from ..numerals.patterns import EXPONENT, grouped_number
 
 # %% ../../nbs/files/rows.ipynb #ae7a8bf3
 class Number(str):
@@ -31,9 +34,8 @@ class FileLayout:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of `ClassLabel` columns
 
 # %% ../../nbs/files/rows.ipynb #cbf89595
-_COMMA = re.compile(
-    r"[-+−]?[$£€¥]? ?(?:\d{1,3}(?:[. \u00a0\u202f]\d{3})+|\d+)(?:,\d+)?(?:[eE][-+]?\d+)? ?[%$£€¥]?"
-)
+_WITH_COMMA = grouped_number("[. \u00a0\u202f]", ",")
+_COMMA = re.compile(f"[-+−]?[$£€¥]? ?{_WITH_COMMA}(?:{EXPONENT})? ?[%$£€¥]?")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # a terminal's, whose digits are no numerals
 _GOLDS = ("gold", "label", "answer")
 _ROUNDED = {
@@ -42,8 +44,7 @@ _ROUNDED = {
 }
 _FAILED = re.compile(r"NaN|nan|#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _BOOKKEEPING = re.compile(r"\([$£€¥]?\d[\d.,]*\)|[$£€¥]?\d[\d.,]* ?[-−]")
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d")
+_DATE = re.compile(rf"\d\d?-{MONTH}|{MONTH}-\d\d")
 
 # %% ../../nbs/files/rows.ipynb #088f0935
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Row:
     def number(self, part: str) -> str:
         "The same, where it is meant to be a number."
         text = self.text(part)
+        if text.isdecimal():
+            return text
         key = self.column(part)
         cell = self.cells[key]
         if _BOOKKEEPING.fullmatch(text):
@@ -138,3 +141,11 @@ class Row:
     def error(self, cause: str) -> NumevalError:
         "An error that names this row."
         return NumevalError(f"{self.where}: {cause.removeprefix(f'{self.where}: ')}")
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        "Make any `NumevalError` that is raised inside name this row."
+        try:
+            yield
+        except NumevalError as error:
+            raise self.error(str(error)) from error

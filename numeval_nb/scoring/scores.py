@@ -7,7 +7,7 @@ __all__ = ['Item', 'data_frame', 'Scores', 'scores_of', 'reading_of', 'score']
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from os import PathLike
@@ -18,8 +18,10 @@ import numpy as np
 from ..core import NumevalError, look_up, require_package
 from ..files.columns import Reading
 from ..files.json_rows import json_text
+from ..files.labels import label_key
 from ..files.rows import Row
-from .files import RowSource, Vote, checked_tolerance, marks_of, question_in
+from .files import RowSource, checked_tolerance, marks_of, question_in
+from .judge import Judgement
 from .outputs.logged import SCORED, LoggedRow, Status
 from .outputs.reading import output_rows
 from .samples import Questions, digest, mean_over_groups, sampling
@@ -40,6 +42,7 @@ class Item:
     prediction: str
     right: bool = False
     answered: bool = False
+    answer: str | None = None  # as it was extracted from the prediction
     f1: float | None = None  # DROP's, from 0 to 1
     status: Status = "ok"
     question_number: int = 0  # from 0; the samples of a question share it
@@ -49,6 +52,11 @@ class Item:
     def is_scored(self) -> bool:
         "Whether it counts in a score."
         return self.status in SCORED
+
+    @property
+    def mark(self) -> bool | None:
+        "Whether it is right, or None if it was cut off."
+        return None if self.status == "cut off" else self.right
 
 # %% ../../nbs/scoring/scores.ipynb #e072c5c1
 def _text(row: Row, part: str) -> str:
@@ -194,11 +202,15 @@ class _Tally:
             column.append(0)
         return len(self.scored) - 1
 
-    def mark(self, number: int, vote: Vote) -> None:
-        self.unparsable += vote.right is None
-        self.right[number] = bool(vote.right)
-        self.answers[number] = 0 if vote.right is None else digest(vote.right, vote.answer)
-        self.f1[number] = vote.f1 or 0
+    def mark(self, number: int, mark: Judgement, tolerance: str | None) -> None:
+        self.right[number] = mark.right
+        self.f1[number] = mark.f1 or 0
+        if mark.answer is None:
+            self.unparsable += 1
+        elif mark.right and not tolerance:  # however it is spelled, this is one answer in a vote
+            self.answers[number] = 1
+        else:
+            self.answers[number] = digest(mark.right, *sorted(label_key(mark.answer).split("; ")))
 
 
 def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
@@ -223,12 +235,12 @@ def _refuse_hollow(tally: _Tally, name: str, metric: str) -> None:
         raise NumevalError(f"{name}: every reply is empty; {advice}")
 
 
-def _scores(tally: _Tally, items: Mapping[int, Item], metric: str, official: bool) -> Scores:
+def _scores(tally: _Tally, items: Sequence[dict[str, Any]], metric: str, official: bool) -> Scores:
+    "`items` has the fields of each item, if they are kept."
     all_questions, all_groups = tally.questions.numbers()
-    numbered = [
-        replace(item, question_number=int(all_questions[n]), group=int(all_groups[n]))
-        for n, item in items.items()
-    ]
+    for n, fields in enumerate(items):
+        fields.update(question_number=int(all_questions[n]), group=int(all_groups[n]))
+    numbered = [Item(**fields) for fields in items]
     scored = np.array(tally.scored, bool)
     _, first, questions = np.unique(all_questions[scored], return_index=True, return_inverse=True)
     groups = all_groups[scored][first]
@@ -269,7 +281,7 @@ def scores_of(
     "The score of `source`. Without `keep_items`, a file need not fit in memory."
     metric = look_up("metric", metric, _METRICS)
     tally = _Tally()
-    items = dict[int, Item]()
+    items = list[dict[str, Any]]()
     cut_off = set[int]()
 
     def scored_rows() -> Iterator[tuple[int, Row]]:
@@ -280,7 +292,7 @@ def scores_of(
             item = _item(row)
             number = tally.add(item, row)
             if keep_items:
-                items[number] = item
+                items.append(dict(vars(item)))
             if row.status == "cut off":
                 cut_off.add(number)  # it is read all the same, as its gold may be a label
             if item.is_scored:
@@ -288,15 +300,12 @@ def scores_of(
                 if visit:
                     visit(number, row)
 
-    for number, vote in marks_of(scored_rows(), metric, official, tolerance):
+    for number, mark in marks_of(scored_rows(), metric, official, tolerance):
         if number in cut_off:
             continue
-        tally.mark(number, vote)
+        tally.mark(number, mark, tolerance)
         if keep_items:
-            answered = vote.right is not None
-            items[number] = replace(
-                items[number], right=bool(vote.right), answered=answered, f1=vote.f1
-            )
+            items[number].update(vars(mark), answered=mark.answer is not None)
     _refuse_hollow(tally, str(source) if isinstance(source, str | PathLike) else name, metric)
     return _scores(tally, items, metric, official)
 

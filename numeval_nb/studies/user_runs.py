@@ -4,7 +4,7 @@
 __all__ = ['expert_for', 'narrowed', 'UserExperts', 'train_system', 'evaluate_model', 'evaluate_system', 'evaluate_file']
 
 # %% ../../nbs/studies/user_runs.ipynb #47c5e927
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -77,11 +77,26 @@ class UserExperts:
     epochs: int | None = None
     rows: int | None = None
     alone: bool = False  # whether the system has none of the profile's experts
+    worked: Collection[str] = ()  # the names of the files whose solutions are learnt
+    nf4: bool = False  # whether to round the weights under a lone expert on solutions
+    fresh: Sequence[int] = ()  # how many digits longer each epoch's new numbers are
+
+    def _model(self, profile: Profile) -> ModelSpec:
+        "An adapter that a report can take is trained on the weights that a report loads."
+        if self.alone and len(self.files) == len(self.worked) == 1:
+            quantization = "nf4" if self.nf4 else "none"
+            return profile.model.model_copy(update={"quantization": quantization}).pinned()
+        return profile.model.pinned()
 
     def _expert(self, file: UserFile, planner: Planner, runner: Runner) -> ExpertRef:
-        data = DataSpec.of(file, "train", self.rows)
+        worked = file.name in self.worked
+        data = DataSpec.of(file, "train", self.rows, worked)
         profile = planner.profile
         examples = runner.examples(data)
+        if self.fresh and (file.task.labels or not file.fields):
+            raise NumevalError(
+                f"{file.path}: --fresh needs an expert of your own that writes numbers"
+            )
         if file.name == MWP.name:
             if bare := next((e for e in examples if e.equation == e.gold), None):
                 raise NumevalError(
@@ -93,12 +108,17 @@ class UserExperts:
             recipe = training.recipe.model_copy(update={"steps": None, "epochs": 1})
             changes = {"data": (data,), "recipe": _for_rows(recipe, len(examples), self.epochs)}
             return ExpertRef.after(training.model_copy(update=changes))
-        config = _config_for(file, {"form": self.form or "original", "prompt": "bare"})
+        prompt = "worked" if worked else "bare"
+        config = _config_for(file, {"form": self.form or "original", "prompt": prompt})
         if config.form == "mask" and not file.task.labels:
             raise NumevalError(f"{file.path}: its answers are numbers, which the mask form hides")
         recipe = Recipe.model_validate(profile.recipe | {"seed": planner.seed})
         recipe = _for_rows(recipe, len(examples), self.epochs)
-        model = profile.model.pinned()
+        if self.fresh:
+            drawing = {"fresh": tuple(self.fresh), "draws": recipe.epochs, "seed": planner.seed}
+            data = data.model_copy(update=drawing)
+            recipe = recipe.model_copy(update={"epochs": 1})
+        model = self._model(profile)
         return ExpertRef.after(
             TrainingSpec(model=model, config=config, recipe=recipe, data=(data,))
         )
@@ -113,7 +133,7 @@ class UserExperts:
                 raise NumevalError(f"{file.path}: there are two experts called {file.name}")
             members.append(self._expert(file, planner, runner))
             most = min(self.rows or entry.router_rows, entry.router_rows)
-            data.append(_learnt_from(members[-1])[-1].model_copy(update={"rows": most}))
+            data.append(_learnt_from(members[-1])[-1].model_copy(update={"rows": most, "draws": 1}))
         if len(members) > 1 and (router := planner.router(data)).checkpoint:
             training = router.checkpoint.training
             rows = sum(len(runner.examples(part)) for part in data)

@@ -12,16 +12,11 @@ from functools import cached_property
 from itertools import pairwise
 
 from ...numerals.find import find_numerals
+from ...numerals.lexicon import FILLER, MEASURE, SCALES
 from ...numerals.words import words_to_digits
 from .locales import with_english_marks
 from .markup import BOLD, plain
-from numeval_nb.scoring.replies.quantities import (
-    SCALES,
-    Quantity,
-    find_quantities,
-    letter_unit,
-    singular,
-)
+from .quantities import Quantity, find_quantities, letter_unit, singular
 from .scale_words import power_asked, without_scale_words
 from .statements import sentences
 
@@ -31,10 +26,7 @@ _LESS = "smaller|less|lesser|lower|fewer|smallest|least|lowest|minimum"
 _SELECTS = re.compile(
     rf"(?i)\b(?:which\b[^.?]{{0,60}}?|(?:what is|find|give|pick) the )\b(?:({_MORE})|{_LESS})\b"
 )
-_HOW_MANY = re.compile(
-    r"(?i)\bhow many (?:(?:more|fewer|less|total|extra|additional) )?([a-z]+)"
-    r"|\bin (seconds|minutes|hours|days|weeks|years|cents|dollars|inches|feet|meters|miles)\W*\Z"
-)
+_HOW_MANY = re.compile(rf"(?i)\bhow many (?:total )?{FILLER}([a-z]+)|\bin ({MEASURE}s?)\W*\Z")
 _DIFFERENCE = re.compile(r"(?i)\bhow (?:many|much) (?:\w+ )?(?:more|less|[a-z]+er)\b|\bdifference")
 _NAME = re.compile(r"\b[A-Z][a-z]+\b")
 _NO_NAMES = frozenset("he she it they the there then each if in on after so we how what".split())
@@ -230,16 +222,19 @@ def _leads(sentence: str, quantity: Quantity, kind: str | None) -> bool:
     return kind == "direct" or bool(_ENDS_CLAUSE.match(sentence, quantity.end))
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #b495aa3d
-def _ranking(
+_Sign = Callable[[Quantity], int]
+
+
+def _signs(
     sentence: str,
     quantities: Sequence[Quantity],
     asked: Asked,
     kind: str | None,
     worked_out: Decimal | None,
-) -> Callable[[Quantity], tuple[int, ...]]:
-    "A key for sorting `quantities`: the signs that one is the answer, the strongest first."
+) -> dict[str, _Sign]:
+    "The signs that one of `quantities` is the answer, by name, with the strongest first."
     asides = list(_ASIDE.finditer(sentence))
-    if asked.question and not asked.difference:
+    if asked.question and " than" in sentence and not asked.difference:
         asides += _BY_HOW_MUCH.finditer(sentence)
     bold = list(BOLD.finditer(sentence))
     restated = [
@@ -247,25 +242,37 @@ def _ranking(
         for first, second in pairwise(quantities)
         if _OR.fullmatch(sentence, first.end, second.start) and first.value is not None
     ]
-    results = [q for q in quantities if _RESULT.search(sentence, max(0, q.start - 40), q.start)]
-    return lambda quantity: (
-        not _LEFT_SIDE.match(sentence, quantity.end),
-        _leads(sentence, quantity, kind),
-        _within(bold, quantity),
-        not _within(asides, quantity),
-        asked.gives(quantity)
-        if asked.direction
-        else quantity in results or not asked.is_echoed_by(quantity),
-        asked.difference and bool(EXCESS.match(sentence, quantity.end)),
-        quantity.unit == asked.unit,
-        not _is_anothers(sentence, quantity, asked),
-        quantity not in restated,
-        quantity.value == worked_out,
-        quantity in results or not asked.gives(quantity),
-        quantity.unit not in ("st", "nd", "rd", "th"),
-        bool(kind) and _follows(_PREDICATE, sentence, quantity),
-        -quantity.start if kind else quantity.start,
-    )
+
+    def is_result(quantity: Quantity) -> bool:
+        return bool(_RESULT.search(sentence, max(0, quantity.start - 40), quantity.start))
+
+    return {
+        "not on the left of an equation": lambda q: not _LEFT_SIDE.match(sentence, q.end),
+        "opens the statement": lambda q: _leads(sentence, q, kind),
+        "in bold": lambda q: _within(bold, q),
+        "not in an aside": lambda q: not _within(asides, q),
+        "one of those to choose from": lambda q: bool(asked.direction) and asked.gives(q),
+        "no echo": lambda q: bool(asked.direction) or is_result(q) or not asked.is_echoed_by(q),
+        "the excess asked for": lambda q: asked.difference and bool(EXCESS.match(sentence, q.end)),
+        "in the unit asked for": lambda q: q.unit == asked.unit,
+        "not someone else's": lambda q: not _is_anothers(sentence, q, asked),
+        "the first of two spellings": lambda q: q not in restated,
+        "the last result of the working": lambda q: q.value == worked_out,
+        "not given in the question": lambda q: is_result(q) or not asked.gives(q),
+        "no ordinal": lambda q: q.unit not in ("st", "nd", "rd", "th"),
+        "what something is or costs": lambda q: bool(kind) and _follows(_PREDICATE, sentence, q),
+        "first in a statement, or else last": lambda q: -q.start if kind else q.start,
+    }
+
+
+def _likeliest(candidates: Sequence[Quantity], signs: dict[str, _Sign]) -> Quantity:
+    for sign in signs.values():
+        marks = list(map(sign, candidates))
+        best = max(marks)
+        candidates = [q for q, mark in zip(candidates, marks, strict=True) if mark == best]
+        if len(candidates) == 1:
+            break
+    return candidates[0]
 
 # %% ../../../nbs/scoring/replies/picking.ipynb #ab6379bd
 def pick(
@@ -287,7 +294,7 @@ def pick(
         return NO_ANSWER
     chosen = candidates[0]
     if len(candidates) > 1:
-        chosen = max(candidates, key=_ranking(sentence, quantities, asked, kind, worked_out))
+        chosen = _likeliest(candidates, _signs(sentence, quantities, asked, kind, worked_out))
     if _hedged(sentence, quantities, chosen) or _only_repeats(sentence, chosen, asked):
         chosen = NO_ANSWER
     if kind != "direct" or not _leads(sentence, chosen, kind):

@@ -12,12 +12,14 @@ from .numerals.find import Numeral, find_numerals
 from .numerals.forms import FORMS, decode, encode, encode_with_offsets
 from .numerals.programs import run_program
 from .scoring.drop import DropScore, drop_score
-from .scoring.replies.extract import extract_choice, extract_number, number_match
+from .scoring.judge import number_match
+from .scoring.replies.extract import extract_choice, extract_number
 
 if TYPE_CHECKING:
     from .data.perturbing import perturb_dataset
     from .diagnosis.examine import report
     from .engine.markers import add_form_tokens
+    from .engine.training.reinforcement import fresh_problems, number_reward
     from .models.msat.adapters import add_adapters
     from .models.system import System
     from .numerals.entities import load_selector
@@ -43,9 +45,11 @@ __all__ = [
     "extract_choice",
     "extract_number",
     "find_numerals",
+    "fresh_problems",
     "generate_msat",
     "load_selector",
     "number_match",
+    "number_reward",
     "perturb",
     "perturb_dataset",
     "report",
@@ -57,7 +61,9 @@ _LATER = {
     "add_adapters": ".models.msat.adapters",
     "add_form_tokens": ".engine.markers",
     "compare": ".scoring.comparison",
+    "fresh_problems": ".engine.training.reinforcement",
     "load_selector": ".numerals.entities",
+    "number_reward": ".engine.training.reinforcement",
     "perturb_dataset": ".data.perturbing",
     "report": ".diagnosis.examine",
     "score": ".scoring.scores",

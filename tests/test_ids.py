@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from run_keys import KEYS
 
 from numeval_nb import FORMS
 from numeval_nb.data.generated import generate
@@ -99,9 +100,12 @@ def test_a_new_version_renames_just_the_runs_that_it_touches(
     component, new, same, no_data, monkeypatch
 ):
     planner = Planner(load_profile("laptop"), no_data)
-    before = [planner.evaluation(name).id for name in (new, same)]
+    before = [planner.evaluation(KEYS[name]).id for name in (new, same)]
     monkeypatch.setitem(specs._VERSIONS, component, 99)
-    assert planner.evaluation(new).id != before[0] and planner.evaluation(same).id == before[1]
+    assert (
+        planner.evaluation(KEYS[new]).id != before[0]
+        and planner.evaluation(KEYS[same]).id == before[1]
+    )
 
 
 def test_the_chat_run_that_an_earlier_release_stored_is_not_handed_back(root):
@@ -113,7 +117,7 @@ def test_the_chat_run_that_an_earlier_release_stored_is_not_handed_back(root):
 
 @pytest.fixture
 def baseline(no_data, tmp_path):
-    spec = Planner(load_profile("quick"), no_data).evaluation("msat/commonest/0/svamp")
+    spec = Planner(load_profile("quick"), no_data).evaluation(KEYS["msat/commonest/0/svamp"])
     runner = Runner(Store(tmp_path), no_data)
     return runner, spec, runner.evaluate(spec)
 

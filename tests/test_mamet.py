@@ -179,11 +179,10 @@ def test_a_costly_mode_is_compared_only_with_an_expert_on_its_rows(tiny_profile,
 
 
 def test_a_table_shows_training_rows_only_where_they_differ():
-    mixed, even = (
-        table_sheet(TABLES[name], reading_of(Store())).grid for name in ("mamet-4", "mamet-6")
-    )
-    assert {row.remark for row in mixed.rows} == {"4,613 training rows", "1,500 training rows"}
-    assert {row.remark for row in even.rows} == {""}
+    reading = reading_of(Store())
+    mixed, even = (str(table_sheet(TABLES[n], reading).text_rows) for n in ("mamet-4", "mamet-6"))
+    assert "4,613 training rows" in mixed and "1,500 training rows" in mixed
+    assert "training rows" not in even
 
 
 def test_a_table_on_one_budget_states_it():
@@ -194,7 +193,7 @@ def test_a_table_on_one_budget_states_it():
 
 def test_notations_are_tabled_epoch_by_epoch_on_the_rows_that_a_profile_has():
     def needs(profile):
-        return [c.given(load_profile(profile).has).needs[0] for c in TABLES["mamet-5"].cells]
+        return [str(c.given(load_profile(profile).has).needs[0]) for c in TABLES["mamet-5"].cells]
 
     epochs = [("scientific", 1), ("scientific", 2), ("char", 1), ("char", 2), ("char", 3)]
     assert needs("paper") == [f"qnli-{form}@{n}" for form, n in epochs]

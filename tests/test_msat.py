@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from run_keys import KEYS
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
@@ -169,7 +170,9 @@ def test_a_gain_is_the_difference_of_its_two_cells(cells):
 
 def test_fine_tuning_starts_from_the_pre_training(trained, tiny_profile, no_data):
     pretraining, tuning = (
-        Planner(load_profile(tiny_profile), no_data).evaluation("msat/reasoner/100/svamp").trainings
+        Planner(load_profile(tiny_profile), no_data)
+        .evaluation(KEYS["msat/reasoner/100/svamp"])
+        .trainings
     )
     store = Store(trained / "runs")
     start, end = (
@@ -182,7 +185,7 @@ def test_fine_tuning_starts_from_the_pre_training(trained, tiny_profile, no_data
     )
     scratch = (
         Planner(load_profile(tiny_profile), no_data)
-        .evaluation("msat/reasoner/0/svamp")
+        .evaluation(KEYS["msat/reasoner/0/svamp"])
         .trainings[0]
     )
     assert store.record(tuning.id).parents == [pretraining.id]
@@ -205,7 +208,7 @@ def test_forgetting_is_measured_on_the_same_masks(cells):
 def test_the_gentle_arm_differs_only_in_the_encoders_rate(profile, rates, tmp_path):
     planner = Planner(load_profile(profile), tmp_path, strict=False)
     full, gentle = (
-        planner.evaluation(f"msat/forgetting/{way}/held-out").trainings[0]
+        planner.evaluation(KEYS[f"msat/forgetting/{way}/held-out"]).trainings[0]
         for way in ("full", "gently")
     )
     assert (full.recipe.encoder_rate, gentle.recipe.encoder_rate) == pytest.approx(rates)

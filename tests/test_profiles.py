@@ -1,5 +1,6 @@
 """Everything that the shipped profiles plan is run, for one step on a tiny model."""
 
+import fnmatch
 import gc
 import json
 import math
@@ -7,6 +8,7 @@ from collections import defaultdict
 
 import pytest
 from pydantic import BaseModel
+from run_keys import KEYS
 
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.engine.specs import ModelSpec, Recipe
@@ -72,23 +74,32 @@ def test_the_paper_profile_covers_every_cell():
     profile = load_profile("paper")
     needs = {need for table in TABLES.values() for cell in table.cells for need in cell.needs}
     without_dev_split = {f"awpnli{cot}~{end}" for cot in ("", "-cot") for end in ("dev", "doubled")}
-    assert {need for need in needs if not profile.has(need)} == without_dev_split
+    assert {str(need) for need in needs if not profile.has(need)} == without_dev_split
+
+
+def test_each_pattern_of_the_laptop_profile_matches_a_run_that_a_cell_reads():
+    laptop = load_profile("laptop")
+    cells = [cell for table in TABLES.values() for cell in table.cells if cell.covered(laptop.has)]
+    names = [key.name for cell in cells for key in cell.given(laptop.has).needs]
+    patterns = *laptop.repeat, *laptop.more_seeds, *laptop.converge
+    assert [pattern for pattern in patterns if not fnmatch.filter(names, pattern)] == []
 
 
 def test_a_doubling_has_twice_the_steps_and_the_same_development_data(no_data):
     profile = load_profile("laptop").changed(allow="generated")
     names = [f"msat/control/copying/svamp~{end}" for end in ("dev", "doubled")]
-    specs = [Planner(profile, no_data).evaluation(name) for name in names]
+    specs = [Planner(profile, no_data).evaluation(KEYS[name]) for name in names]
     assert [spec.trainings[-1].recipe.steps for spec in specs] == [500, 1000]
     assert [spec.data.split for spec in specs] == ["dev"] * 2
     assert len({(spec.data, spec.trainings[0].id) for spec in specs}) == 1
-    assert all(map(profile.has, names))
+    assert all(profile.has(KEYS[name]) for name in names)
 
 
 def test_a_doubling_of_the_forgetting_test_measures_the_masked_word_loss(no_data):
     planner = Planner(load_profile("laptop").changed(allow="generated"), no_data)
     usual, same, longer = (
-        planner.evaluation(f"msat/forgetting/full/loss{end}") for end in ("", "~dev", "~doubled")
+        planner.evaluation(KEYS[f"msat/forgetting/full/loss{end}"])
+        for end in ("", "~dev", "~doubled")
     )
     assert same == usual and type(longer.predictor) is type(usual.predictor)
     assert longer.trainings[-1].recipe.steps == 2 * usual.trainings[-1].recipe.steps
@@ -97,7 +108,7 @@ def test_a_doubling_of_the_forgetting_test_measures_the_masked_word_loss(no_data
 def test_an_expert_may_have_a_model_of_its_own_unless_the_user_names_one(tiny, no_data):
     laptop = load_profile("laptop").changed(allow="generated")
     own, named = (
-        Planner(profile, no_data).evaluation("qqa-both").model
+        Planner(profile, no_data).evaluation(KEYS["qqa-both"]).model
         for profile in (laptop, laptop.changed(model=tiny.name))
     )
     assert "1.7B" in own.name and own in laptop.models and named.name == tiny.name
@@ -124,10 +135,10 @@ def test_each_command_under_a_missing_cell_plans_that_cell(numeval, no_data, tmp
         }
         profile = load_profile(arguments[-1])
         planner = Planner(profile, no_data, strict=False)
-        planned = {planner.evaluation(name).id for name in scored if profile.has(name)}
+        planned = {planner.evaluation(KEYS[name]).id for name in scored & KEYS.keys()}
         for cell in cells:  # two names may be one run
             needs = cell.given(profile.has).needs
-            assert {planner.evaluation(name).id for name in needs} <= planned, (command, cell)
+            assert {planner.evaluation(key).id for key in needs} <= planned, (command, cell)
 
 
 def test_every_planned_spec_survives_json(planned):
@@ -167,7 +178,9 @@ def test_every_setting_and_data_set_of_the_planned_evaluations_is_run(planned, s
 
 def test_a_first_task_is_asked_after_a_second_as_it_was_taught(no_data):
     planner = Planner(load_profile("laptop").changed(allow="generated"), no_data)
-    before, after = (planner.evaluation(name) for name in ("qp-first", "controlled-after-qp>qp"))
+    before, after = (
+        planner.evaluation(KEYS[name]) for name in ("qp-first", "controlled-after-qp>qp")
+    )
     assert after.trainings[-1].config.rationale
     assert after.predictor.config == before.predictor.config
     assert after.data == before.data

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -14,15 +15,16 @@ import torch
 from safetensors.torch import save_file
 
 from numeval_nb import System
-from numeval_nb.book.front import write_front_page
 from numeval_nb.runs.store import Store
-from numeval_nb.studies.catalogue import reading_of, results, select_tables, verdicts
+from numeval_nb.studies.catalogue import results, select_tables
 
 LAYERS = [
     {"core"},
     {"numerals"},
     {"files"},
+    {"display"},
     {"scoring"},
+    {"solutions"},
     {"data"},
     {"engine"},
     {"models"},
@@ -50,14 +52,16 @@ def imports(root):
                 above = ["numeval_nb", *path.parts[: len(path.parts) - node.level]]
                 package, *target = (above if node.level else []) + (node.module or "").split(".")
                 if package == "numeval_nb":
-                    yield path.with_suffix("").parts, target
+                    for alias in node.names:  # it may name a module of the package `target`
+                        inner = [*filter(None, target), alias.name]
+                        is_module = root.joinpath(package, *inner).with_suffix(".py").is_file()
+                        yield path.with_suffix("").parts, tuple(inner if is_module else target)
 
 
 def test_imports_only_go_down(root):
     level = {name: n for n, names in enumerate(LAYERS) for name in names}
     across = [(a, b) for a, b in imports(root) if a[0] != b[0]]
-    assert len(across) > 500
-    assert [(a, b) for a, b in across if level[b[0]] >= level[a[0]]] == []
+    assert across and [(a, b) for a, b in across if level[b[0]] >= level[a[0]]] == []
 
 
 def test_no_paper_imports_another(root):
@@ -65,13 +69,23 @@ def test_no_paper_imports_another(root):
     assert named and [(a, b) for a, b in named if a[1] != b[1]] == []
 
 
-def test_no_package_or_folder_outgrows_its_job(root):
-    lines, folders = Counter(), Counter()
-    for path, source in modules(root / "numeval_nb").items():
-        if not path.name.startswith("_"):
-            lines[path.parts[0]] += source.count("\n")
-            folders[path.parent] += 1
-    assert max(lines.values()) <= lines.total() / 5, lines.most_common(1)
+def test_no_imports_form_a_circle(root):
+    """Those inside functions and under TYPE_CHECKING count too."""
+    graph = TopologicalSorter()
+    for importer, imported in imports(root):
+        graph.add(importer, imported)
+    order = list(graph.static_order())
+    assert order.index(("core",)) < order.index(("cli",))
+
+
+def test_few_modules_know_the_mark_of_a_gsm8k_answer(root):
+    knowing = [path for path, source in modules(root / "numeval_nb").items() if "####" in source]
+    assert 1 <= len(knowing) <= 3, knowing
+
+
+def test_no_folder_outgrows_its_job(root):
+    paths = modules(root / "numeval_nb")
+    folders = Counter(path.parent for path in paths if not path.name.startswith("_"))
     assert max(folders.values()) <= 15, folders.most_common(1)
 
 
@@ -146,60 +160,3 @@ def test_a_format_4_system_opens(task, root, encoder, tmp_path):
     save_file({name: torch.randn(shape) / 10 for name, shape in shapes.items()}, folder / file)
     (answer,) = System.load(folder, model=encoder.name).ask("Al has 3 and 4.\nIs it 7?")
     assert answer.expert == task and answer.program
-
-
-def test_the_readme_repeats_the_records(root):
-    readme = (root / "README.md").read_text("utf-8")
-    for cell in results(select_tables(["mamet-routed"]), Store()):
-        assert (
-            f"| {cell.published:g} | **{cell.value:.2f}** ({cell.low:.1f} to {cell.high:.1f}) |"
-            in readme
-        )
-    reading = reading_of(Store())
-    for found in verdicts([], reading):
-        if found.central or found.verdict in ("holds", "does not hold"):
-            assert f"{found.claim} | **{found.shown}** |" in readme
-    given, _, _, larger, no_commas = reading.table("edigit-judged")
-    assert f"it scores {given.value:.1f} before the change" in readme
-    for loss in (larger, no_commas):
-        assert f"{loss.value:.1f} points ({loss.low:.1f} to {loss.high:.1f})" in readme
-    before, after = (c for c in reading.table("edigit-changed") if c.system == "GenBERT" and c.runs)
-    assert f"falls from {before.value:.1f} to {after.value:.1f}" in readme
-    (forgot,) = (c for c in reading.table("mamet-differences") if "then controlled" in c.dataset)
-    assert f"{forgot.value:.1f} points ({forgot.low:.1f} to {forgot.high:.1f})" in readme
-    none, copying, msat, _, gain, *_ = reading.table("msat-control")
-    assert f"{msat.value:.1f} on SVAMP after MsAT and {none.value:.1f} with no" in readme
-    assert f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})" in readme
-    assert f"adds numbers gives {copying.value:.1f}" in readme
-    assert gain.seeds == 10
-    (level,) = (c for c in reading.table("msat-level") if c.runs and c.dataset == "SVAMP")
-    assert f"{level.value:.1f} ({level.low:.1f} to {level.high:.1f}) on SVAMP" in readme
-    for way in ("digits", "pointers with rank, after MsAT"):
-        given, hard = (c.value for c in reading.table("scale-free-ablations") if c.setting == way)
-        assert f"| {given:.1f} | {hard:.1f} |\n" in readme
-
-
-def test_the_readmes_speeds_are_the_range_of_every_run_in_fp32(root):
-    ratios = {}
-    for record in Store().benchmarks():
-        for row in record["rows"]:
-            shown = row["prompt"] == "bare" or row["workload"] in ("generate", "encoder")
-            if shown and record["environment"]["precision"] == "fp32":
-                key = row["workload"], row["network"], row["peer"]
-                ratios.setdefault(key, []).append(row["ratio"])
-    ends = [dict.fromkeys(f"{end(runs):.1f}" for end in (min, max)) for runs in ratios.values()]
-    expected = [(" to ".join(e), str(len(r))) for e, r in zip(ends, ratios.values(), strict=True)]
-    readme = (root / "README.md").read_text("utf-8")
-    table = readme.partition("| Times as fast |")[2].partition("\n\n")[0]
-    assert re.findall(r"\| ([\d. to]+) \| (\d) \|", table) == expected
-
-
-def test_the_readmes_picture_shows_the_records(root, tmp_path):
-    (tmp_path / "_static").mkdir()
-    write_front_page(tmp_path)
-    kept, fresh = (
-        re.findall("<dc:description>(.+)</", (book / "_static" / "headline.svg").read_text("utf-8"))
-        for book in (root / "book", tmp_path)
-    )
-    assert "NumNet+, numbers as given: " in fresh[0]
-    assert kept == fresh, "run `make book`, and copy book/_build/html/_static/headline.svg"

@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import product
 
 import pytest
+from run_keys import KEYS
 
 from numeval_nb import NumevalError, find_numerals
 from numeval_nb.core import Prediction, inputs_of
@@ -205,7 +206,7 @@ def test_the_judged_reader_is_asked_every_changed_question_and_taught_their_kind
 
     planner = Planner(load_profile("laptop"), benchmarks, fold=1)
     before, after, whole = (
-        planner.evaluation(f"edigit/{name}")
+        planner.evaluation(KEYS[f"edigit/{name}"])
         for name in (
             "judged/original/drop",
             "judged/original/FACTOR(100)",

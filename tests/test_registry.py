@@ -9,8 +9,10 @@ import sys
 TOY = """
 from numeval_nb.data.sources import Source
 from numeval_nb.data.tasks import Task
+from numeval_nb.runs.keys import BaselineKey, RunKey
 from numeval_nb.runs.specs import BaselineRef, EvaluationSpec
-from numeval_nb.studies.study import Section, Study
+from numeval_nb.studies.planner import Section
+from numeval_nb.studies.study import Study
 from numeval_nb.tables.cells import Cell, Table
 from numeval_nb.tables.claims import Claim
 
@@ -26,20 +28,24 @@ def amounts(split, paths):
     ]
 
 
+class WordsKey(RunKey):
+    name = "toy/words"
+
+
 class ToySection(Section, frozen=True):
     key = "toy"
-    prefixes = ("toy/",)
+    plans = (WordsKey,)
     always = True
 
-    def evaluation(self, name, planner, split):
+    def evaluation(self, key, planner, split):
         baseline = BaselineRef(baseline="tfidf", train=planner.data("size", "train"))
         return EvaluationSpec(predictor=baseline, data=planner.data("size", split))
 
 
 TABLE = Table("toy", "1", "Sizes", [
-    Cell("Words", "alone", "sizes", "accuracy", ("toy/words",)),
-    Cell("Words", "minus majority", "sizes", "accuracy", ("toy/words", "majority:size"),
-         paired=True),
+    Cell("Words", "alone", "sizes", "accuracy", (WordsKey(),)),
+    Cell("Words", "minus majority", "sizes", "accuracy",
+         (WordsKey(), BaselineKey("majority", "size")), paired=True),
 ])
 STUDY = Study(
     "toy", "Toy", ToySection, [TABLE],

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from conftest import rounded
+from run_keys import KEYS
 
 from numeval_nb import FORMS, System
 from numeval_nb.core import inputs_of
@@ -123,7 +124,7 @@ def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_dat
     planner, (profile, runs) = Planner(load_profile("laptop"), no_data), Store().named()
     assert profile == "laptop"
     for name in ("qp", "qqa", "tfidf:qp", "majority:qqa", "msat/reasoner/100/svamp"):
-        assert runs[name] == [planner.evaluation(name).id]
+        assert runs[name] == [planner.evaluation(KEYS[name]).id]
     for id in (id for ids in runs.values() for id in ids):
         assert EvaluationSpec.model_validate(Store().record(id).spec).id == id
 
@@ -132,7 +133,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
     "msat/full-size(/0/.*|/100/msat|-writer/.*)",
     "(?!msat/control/copying/).*~.*",
-    "edigit/(naqanet|numnet|genbert(?!/original)|scale-free)/.*",
+    "edigit/(naqanet|numnet|genbert(?!/original))/.*",
     ".*(qp-comments|drop-authors)",
     "encoder/(BERT|RoBERTa)/(cn/.*|plain/(char|scientific)/q(nli|qa))",
     ".* by spacy",
@@ -142,8 +143,8 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
 def test_the_reference_records_cover_the_laptop_profile_on_real_data():
     laptop, cells = load_profile("laptop"), [c for t in TABLES.values() for c in t.cells]
 
-    def is_run(name):
-        return laptop.has(name) and not re.fullmatch("|".join(NOT_RUN), name)
+    def is_run(key):
+        return laptop.has(key) and not re.fullmatch("|".join(NOT_RUN), str(key))
 
     for cell, result in zip(cells, results(select_tables(), Store()), strict=True):
         assert (result.status == "measured") == cell.covered(is_run), cell
@@ -154,8 +155,8 @@ def test_a_count_has_no_interval_and_a_row_shows_its_seeds():
     counts, seeds = (
         table_sheet(TABLES[n], reading_of(Store())) for n in ("mamet-text", "mamet-awpnli")
     )
-    assert "190" in counts.rows[-1]
-    assert [row.lines["measured"][0].remark for row in seeds.grid.rows] == ["3 seeds", "", ""]
+    assert "190" in counts.text_rows[-1]
+    assert ["3 seeds" in str(row) for row in seeds.text_rows[1:4]] == [True, False, False]
     assert "1 seed unless a cell says otherwise" in seeds.render()
 
 

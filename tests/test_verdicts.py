@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import simulated_runs
 
-from numeval_nb.tables import simulation
 from numeval_nb.tables.claims import Gate
-from numeval_nb.tables.verdicts import judge, verdict_sheet
+from numeval_nb.tables.verdicts import judge
 
-CLAIM = simulation.NEW_BEATS_OLD
+CLAIM = simulated_runs.NEW_BEATS_OLD
 ARMS = CLAIM.arms
 (GAIN,) = CLAIM.cells
 
 
 def simulate(folder, items=1000, draw=0, **accuracies):
     runs = {name.replace("__", "~").replace("_", "-"): own for name, own in accuracies.items()}
-    return simulation.simulate(folder, runs, items, draw)
+    return simulated_runs.simulate(folder, runs, items, draw)
 
 
 def verdict_of(reading, claim=CLAIM):
@@ -110,6 +110,14 @@ def test_a_claim_of_no_effect_goes_either_way(new, verdict, tmp_path):
     assert verdict_of(reading, replace(CLAIM, denied=True)) == (verdict, [])
 
 
+@pytest.mark.parametrize(
+    ("new", "verdict"), [(61, "does not hold"), (66, "inconclusive"), (72, "holds")]
+)
+def test_a_claim_of_a_large_effect_needs_more_than_its_margin(new, verdict, tmp_path):
+    reading = simulate(tmp_path, new=[new] * 3, old=[60] * 3)
+    assert verdict_of(reading, replace(CLAIM, sized=True))[0] == verdict
+
+
 @pytest.mark.parametrize(("other", "verdict"), [(58, "holds"), (70, "does not hold")])
 def test_the_best_beats_every_rival(other, verdict, tmp_path):
     reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, other=[other] * 3)
@@ -156,7 +164,7 @@ def test_a_missing_run_is_told_from_one_that_could_not_decide(tmp_path):
     for shown, accuracies in worlds.items():
         (found,) = judge("paper", [CLAIM], simulate(tmp_path / shown, **accuracies))
         assert (found.verdict, found.run) == ("not tested", bool(accuracies))
-        assert verdict_sheet([found]).rows[1][1] == shown
+        assert found.shown == shown
 
 
 def test_a_family_is_corrected_together(tmp_path):

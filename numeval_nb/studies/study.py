@@ -11,11 +11,11 @@ from importlib.resources import files
 
 from ..data.sources import Source
 from ..data.tasks import Task
+from ..display.charts import Chart
 from ..runs.store import Record
 from .planner import Section
 from ..tables.cells import Table
 from ..tables.claims import Claim
-from ..tables.pictures import Picture
 from ..tables.results import Reading
 
 # %% ../../nbs/studies/study.ipynb #ee34e217
@@ -29,7 +29,7 @@ class Study:
     tables: Sequence[Table]
     claims: Sequence[Claim] = ()
     published: Mapping[tuple[str, ...], float] = field(default_factory=dict)
-    figures: Mapping[str, Callable[[Reading], Picture | None]] = field(default_factory=dict)
+    figures: Mapping[str, Callable[[Reading], Chart | None]] = field(default_factory=dict)
     describe: Callable[[Record], dict[str, str]] = lambda training: {}  # columns for its chapter
     tasks: Sequence[Task] = ()  # any that it brings
     sources: Mapping[str, Source] = field(default_factory=dict)

@@ -15,11 +15,11 @@ from ..downloads import FILES
 from .arithmetic import kind_of
 from .layouts import LAYOUTS, drop_questions
 from ..perturbation.examples import Perturber
-from ..perturbation.tally import Dropped
 from ...files.reading import iter_rows, read_rows
 from ...files.rows import Row
 from ...numerals.operations import read_operation
 from ...numerals.select import Selector
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/drop/examples.ipynb #47eeafb4
 def question(id: str, passage: str, asked: str, *answers: Sequence[str]) -> Example:

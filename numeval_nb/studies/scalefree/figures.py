@@ -4,39 +4,32 @@
 __all__ = ['ablation_figure']
 
 # %% ../../../nbs/studies/scalefree/figures.ipynb #739323d2
-from numeval_nb.tables.pictures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    Picture,
-    dot,
-    legend,
-    measured,
-    name_rows,
-    panels,
-)
+from ...display import charts
+from ...display.charts import BLUE, ORANGE, Chart
+from ...tables.notes import measured
 from ...tables.results import Reading
 
 # %% ../../../nbs/studies/scalefree/figures.ipynb #76b014a6
 _MARKS = {"SVAMP": (-0.2, BLUE, "o"), "SVAMP-hard": (0.2, ORANGE, "s")}
 
 
-def ablation_figure(reading: Reading) -> Picture | None:
+def ablation_figure(reading: Reading) -> Chart | None:
     "Each way of showing a number to the solver, minus showing its digits."
     cells = measured(reading.table("scale-free-differences"))
     if not cells:
         return None
     ways = [cell.setting.removesuffix(" minus digits") for cell in cells]
     rows = list(dict.fromkeys(ways))
-    figure, (axes,) = panels(1.3 + 0.55 * len(rows), title="What the solver reads of a number")
+    figure, (axes,) = charts.panels(
+        1.3 + 0.55 * len(rows), title="What the solver reads of a number"
+    )
     for way, cell in zip(ways, cells, strict=True):
         shift, colour, marker = _MARKS[cell.dataset]
-        dot(axes, rows.index(way) + shift, cell, color=colour, marker=marker, label=cell.dataset)
-    name_rows(axes, [row.replace("pointers ", "pointers\n").replace(", ", ",\n") for row in rows])
-    axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set(xlabel="accuracy minus that on digits, points")
-    axes.margins(x=0.25)
-    legend(figure)
+        style = {"color": colour, "marker": marker, "label": cell.dataset}
+        charts.dot(axes, rows.index(way) + shift, cell, signed=True, **style)
+    charts.name_rows(axes, rows)
+    charts.difference_axis(axes, "accuracy minus that on digits, points")
+    charts.legend(figure)
     gains = "; ".join(
         f"{cell.value:+.1f} for {way}"
         for way, cell in zip(ways, cells, strict=True)
@@ -46,4 +39,4 @@ def ablation_figure(reading: Reading) -> Picture | None:
         f"Against reading digits, accuracy on {cells[0].dataset} changes by {gains}. "
         "Bars are 95% intervals."
     )
-    return Picture(figure, caption, "A dot plot of accuracy minus that on digits, for each input.")
+    return Chart(figure, caption, "A dot plot of accuracy minus that on digits, for each input.")

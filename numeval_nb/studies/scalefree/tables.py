@@ -7,7 +7,7 @@ __all__ = ['SCALE_FREE_TABLES', 'operations_sheet']
 from collections import Counter
 from functools import partial
 
-from ...files.sheets import Sheet
+from ...display.sheets import Sheet
 from ...numerals.programs import read_program, steps
 from .plan import ScaleFreeKey
 from ...tables.cells import Cell, Layout, Table

@@ -12,7 +12,8 @@ from .numerals.find import Numeral, find_numerals
 from .numerals.forms import FORMS, decode, encode, encode_with_offsets
 from .numerals.programs import run_program
 from .scoring.drop import DropScore, drop_score
-from .scoring.replies.extract import extract_choice, extract_number, number_match
+from .scoring.judge import number_match
+from .scoring.replies.extract import extract_choice, extract_number
 
 if TYPE_CHECKING:
     from .data.perturbing import perturb_dataset

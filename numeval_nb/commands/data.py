@@ -4,7 +4,6 @@
 __all__ = []
 
 # %% ../../nbs/commands/data.ipynb #193eecdd
-import shlex
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -21,7 +20,6 @@ from numeval_nb.commands.options import (
     InputColumns,
     Json,
     ModelName,
-    Rows,
     SheetName,
     app,
     data_app,
@@ -156,39 +154,3 @@ def _audit(
     else:
         findings = audit_benchmark(source, data_folder(data))
     show(as_json, list(map(asdict, findings)), audit_sheet(findings, f"Audit of {source}").render())
-
-# %% ../../nbs/commands/data.ipynb #605e5496
-@app.command("export")
-def _export(
-    source: Annotated[str, Argument(help="A data set such as controlled, or a file of questions.")],
-    out: Annotated[Path, Option(help="A new folder, which names the task.")],
-    split: Annotated[str, Option(help="The data set's split.")] = "test",
-    rows: Rows = None,
-    inputs: InputColumns = "",
-    data: Data = None,
-    column: Column = None,
-    decimal: DecimalMark = None,
-    sheet: SheetName = None,
-    as_json: Json = False,
-) -> None:
-    "Write a set as a `datasets` folder that is also an lm-evaluation-harness task."
-    from numeval_nb.data.downloads import data_folder
-    from numeval_nb.data.question_sets import read_questions
-    from numeval_nb.studies.export import benchmark_questions, export
-
-    path = file_named(source)
-    if path and rows:
-        raise NumevalError("--rows samples one of our data sets; a file is exported whole")
-    if path:
-        questions = read_questions(path, split_names(inputs), Reading.of(column, decimal, sheet))
-    else:
-        questions = benchmark_questions(source, split, data_folder(data), rows)
-    task = export(questions, out)
-    count = len(questions.examples)
-    say(questions.judging())
-    command = shlex.join(
-        ["lm_eval", "--include_path", str(out), "--tasks", task, "--apply_chat_template"]
-    )
-    values = {"folder": out, "task": task, "n": count, "metric": questions.metric}
-    recipe = f"To run a chat model on them: {command} --model …"
-    show(as_json, values, f"{count:,} questions in {out}. {recipe}")

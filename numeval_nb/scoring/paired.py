@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .metrics import Estimate, group_totals
-from .metrics import mean_of as mean_of
 
 # %% ../../nbs/scoring/paired.ipynb #aea3c825
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
-from ..runs.marking import WORDS, outcome
+from ..runs.marking import WORDS, labelled
 from ..runs.specs import EvaluationSpec
 from ..runs.store import Scored, Store
-from ..scoring.metrics import Estimate, Outcome, estimate, point_score
-from ..scoring.paired import mean_of, paired_difference
+from ..scoring.metrics import Estimate, Labelled, estimate, mean_of, point_score
+from ..scoring.paired import paired_difference
 from ..scoring.seeds import over_seeds
 from .cells import Cell
 
@@ -134,15 +134,15 @@ def _difference(first: Scoring, second: Scoring, metric: str) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=64)  # a baseline stands beside several tables
-def _estimate(outcomes: tuple[tuple[Outcome, ...], ...], metric: str) -> Estimate:
+def _estimate(outcomes: tuple[tuple[Labelled, ...], ...], metric: str) -> Estimate:
     return estimate(outcomes, metric)
 
 
 def _pooled(cell: Cell, scorings: Sequence[Scoring]) -> tuple[Estimate, list[float]]:
-    def marked(scoring: Scoring, line: Scored) -> Outcome:
+    def marked(scoring: Scoring, line: Scored) -> Labelled:
         if cell.routing:
-            return Outcome(line.group, scoring.name.partition(":")[2], line.expert)
-        return outcome(line)
+            return Labelled(line.group, scoring.name.partition(":")[2], line.expert)
+        return labelled(line)
 
     seeds = tuple(
         tuple(

@@ -54,7 +54,7 @@ class RoutedKey(RunKey):
 class BaselineKey(RunKey):
     "A baseline, fitted on the rows that the task's experts train on."
 
-    baseline: Literal["majority", "tfidf", "hypothesis", "shortcut"]
+    baseline: str  # majority, tfidf, hypothesis or shortcut
     dataset: str
 
     @property

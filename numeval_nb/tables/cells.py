@@ -30,7 +30,7 @@ class Cell:
     among: bool = False  # the last evaluation is not scored: it says which items count
     why: str | None = None  # what blocks it, if more time would not measure it
     design: str | None = None  # the row's name without the paper's model, if `system` holds one
-    matched: tuple[str, ...] = ()  # in place of `needs`, where a costly mode has fewer rows
+    matched: Keys = ()  # in place of `needs`, where a costly mode has fewer rows
 
     @property
     def scored(self) -> Keys:

@@ -13,9 +13,10 @@ from ...core import Example, NumevalError
 from ..generated import split_by
 from ..tasks import QNLI
 from ...numerals.forms import encode
+from ...numerals.patterns import grouped_number
 
 # %% ../../../nbs/data/numeval/controlled.ipynb #033d4f84
-_BOUND = re.compile(r"\b(?:more|less) than \d+(?:,\d{3})*(?:\.\d+)?(?= |$)")
+_BOUND = re.compile(rf"\b(?:more|less) than {grouped_number()}(?= |$)")
 _Frame = tuple[str, str]
 
 

@@ -29,6 +29,7 @@ _PEERS = {
     "peft": "stock peft",
     "math-verify": "Math-Verify",
 }
+_OURSELVES = ("a tenth", "command", "command, a tenth")  # peers that are no other tool
 
 
 def _work(row: dict[str, Any]) -> str:
@@ -42,7 +43,8 @@ def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
     "Our speed over each peer's, from the slowest run to the fastest, in fp32 if any is."
     records = [r for r in records if r["environment"]["precision"] == "fp32"] or records
     ratios: dict[tuple[str, str], list[float]] = {}
-    for row in (row for record in records for row in record["rows"] if row["peer"] != "a tenth"):
+    timings = (row for record in records for row in record["rows"])
+    for row in (row for row in timings if row["peer"] not in _OURSELVES):
         key = _work(row), _PEERS.get(row["peer"], row["peer"])
         ratios.setdefault(key, []).append(row["ratio"])
     rows = [["Work", "Against", "Times as fast", "Runs"]]

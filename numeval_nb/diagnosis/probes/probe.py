@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ...core import NumevalError
-from ...data.perturbation.fresh import MAX_DIGITS
+from ...data.perturbation.drawing import MAX_DIGITS
 from ...data.question_sets import QuestionSet
 from ..findings import Finding
 from ..grading import Gradebook
@@ -47,6 +47,11 @@ class Plan:
             raise NumevalError(
                 "name your file with --questions, to group, judge or ask only its rows"
             )
+
+    @property
+    def pilot(self) -> int:
+        "The rounds that show whether a form or a remedy is worth the rest."
+        return min(self.rounds, max(12, self.rounds // 3))
 
 
 class Probe:

@@ -135,8 +135,7 @@ def test_a_row_keeps_its_name_when_it_is_chosen_by_the_name_shown(reading):
 def test_a_loss_is_negative_in_every_table(reading):
     changes = table_sheet(TABLES["edigit-changed-drops"], reading)
     differences = table_sheet(TABLES["edigit-differences"], reading)
-    labels = "NumNet+", "perturbed minus original", "answers that FACTOR(100) changes"
-    (loss,) = line(differences, labels, "measured").values()
+    (loss,) = line(differences, ["NumNet+"], "measured").values()
     change = line(changes, ["NumNet+"], "measured")["FACTOR(100)"]
     assert (loss.text, loss.interval) == (change.text, change.interval)
     assert float(loss.text) < 0

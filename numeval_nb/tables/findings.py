@@ -11,7 +11,6 @@ from .cells import Cell
 from .checks import Trial
 from .claims import Claim
 from .notes import model_names, with_folds_pooled
-from .notes import models_of as models_of
 from .results import Result
 
 # %% ../../nbs/tables/findings.ipynb #be43f6b4

@@ -7,6 +7,7 @@ __all__ = ['edigit_record', 'tally_sheet', 'agreement_sheet', 'review_sheet', 'p
 # %% ../../../nbs/studies/edigit/figures.ipynb #fedc0016
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -20,7 +21,8 @@ from ...models.edigit.config import READERS
 from ...numerals.find import sole_value
 from ...runs.store import Scored, Store
 from ...scoring.metrics import wilson
-from .tables import FORMS, LARGER, NO_COMMAS
+from .plan import LARGER, ReaderKey
+from .tables import FORMS, NO_COMMAS
 from ...tables.notes import measured, model_names
 from ...tables.rendering import turned
 from ...tables.results import Reading, Result
@@ -129,7 +131,7 @@ _LINES = [(GREY, "-"), (GREEN, "-."), (PLUM, "--"), (ORANGE, "--"), (BLUE, ":")]
 
 def training_figure(reading: Reading) -> Chart | None:
     "The training loss of each form's first seed, through all its stages."
-    runs = {form: reading.runs.get(f"edigit/genbert/{form}/drop") for form in FORMS}
+    runs = {form: reading.ids(ReaderKey("genbert", form)) for form in FORMS}
     if not any(runs.values()):
         return None
     model = short_name(next(reading.store.record(ids[0]).model for ids in runs.values() if ids))
@@ -217,16 +219,16 @@ _KINDS = {
 }
 
 
+def _answers(key: ReaderKey, reading: Reading) -> list[Scored]:
+    return [line for id in reading.ids(key) for line in reading.store.predictions(id)]
+
+
 def kinds_sheet(reading: Reading) -> Sheet:
     "How each reader answered the unperturbed questions, and how much of their passages it saw."
     columns = [["Answer", *_KINDS, "Passage cropped", "Input truncated"]]
-    for name, ids in sorted(reading.runs.items()):
-        if not (name.startswith("edigit/") and name.endswith("/drop")):
+    for kind, form in product([*READERS, "question-only"], FORMS):
+        if not (lines := _answers(ReaderKey(kind, form), reading)):
             continue
-        _, kind, form, _ = name.split("/")
-        if kind == "judged":  # it is asked only some of the questions
-            continue
-        lines = [line for id in ids for line in reading.store.predictions(id)]
         reader = READERS.get(kind, kind.capitalize())
         column = [reader if form == "original" else f"{reader}, {FORMS[form]}"]
         for tags in _KINDS.values():
@@ -251,12 +253,8 @@ def sensitivity_sheet(reading: Reading) -> Sheet:
     "Each reader's change under FACTOR(100), by our rule and by that one."
     rows = [["Reader", "Answers that we change", "Change", "If every number were multiplied"]]
     for kind, name in READERS.items():
-        before, after = (
-            [line for id in ids for line in reading.store.predictions(id)]
-            for ids in (
-                reading.runs.get(f"edigit/{kind}/original/{x}", []) for x in ("drop", LARGER)
-            )
-        )
+        before = _answers(ReaderKey(kind), reading)
+        after = _answers(ReaderKey(kind, operation=LARGER), reading)
         if not (before and after):
             continue
         kept = {line.id for line in after}

@@ -1,6 +1,6 @@
 """Can this model handle numbers, and do the published results hold?"""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,7 @@ import pytest
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from numeval_nb import System
+from numeval_nb import System, report
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.data.tuning.solutions import with_solutions, worked_examples
 from numeval_nb.data.user_files import UserFile
@@ -46,11 +46,14 @@ def train(numeval, tiny_profile, no_data, tmp_path):
     return run
 
 
-def test_the_solutions_are_learnt_by_a_plain_adapter(train, tiny):
+def test_the_solutions_are_learnt_by_a_plain_adapter(train, tiny, tmp_path):
     folder = train(GSM8K, "--epochs", 120)
     answers = System.load(folder).ask(QUESTIONS)
     assert [answer.raw for answer in answers] == REPLIES
     assert [answer.answer for answer in answers] == ["7", "17", "26", "49"]
+    asked = {"questions": tmp_path / "pens.jsonl", "only": "yours", "fresh": [0], "problems": 1}
+    (found,) = report(folder, max_new_tokens=40, **asked)["models"]
+    assert [m["reply"] for m in found["marks"] if m["cell"] == "yours/as given"] == REPLIES
     base = AutoModelForCausalLM.from_pretrained(tiny.name)
     assert PeftModel.from_pretrained(base, folder).peft_config["default"].r == 16
     assert read_system(folder)[0].quantization == "none"

@@ -19,6 +19,7 @@ _WORK = {
     "drop": "Answering DROP",
     "generate": "Four-shot replies to GSM8K",
     "routed": "Routing a stream of tasks",
+    "answers": "Reading answers from replies",
 }
 _PEERS = {
     "trl-default": "TRL's defaults",
@@ -26,7 +27,9 @@ _PEERS = {
     "lm-eval": "lm-evaluation-harness",
     "trainer": "transformers' defaults",
     "peft": "stock peft",
+    "math-verify": "Math-Verify",
 }
+_OURSELVES = ("a tenth", "command", "command, a tenth")  # peers that are no other tool
 
 
 def _work(row: dict[str, Any]) -> str:
@@ -40,7 +43,8 @@ def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
     "Our speed over each peer's, from the slowest run to the fastest, in fp32 if any is."
     records = [r for r in records if r["environment"]["precision"] == "fp32"] or records
     ratios: dict[tuple[str, str], list[float]] = {}
-    for row in (row for record in records for row in record["rows"] if row["peer"] != "a tenth"):
+    timings = (row for record in records for row in record["rows"])
+    for row in (row for row in timings if row["peer"] not in _OURSELVES):
         key = _work(row), _PEERS.get(row["peer"], row["peer"])
         ratios.setdefault(key, []).append(row["ratio"])
     rows = [["Work", "Against", "Times as fast", "Runs"]]

@@ -15,8 +15,9 @@ from pydantic import TypeAdapter
 from ...core import NumevalError
 from ...data.downloads import FILES
 from ...data.perturbation import fresh
+from ...data.perturbation.drawing import MAX_DIGITS
 from ..evidence.changes import changes, replies_by_round
-from ..evidence.scores import Measurement, score_of
+from ..evidence.scores import Measurement, above_chance, score_of
 from ..findings import Alteration, Finding, VariantTest, Version, WorkedProblems
 from ..grading import Cells, Gradebook, Graded
 from .probe import Plan, Probe, Results
@@ -40,7 +41,7 @@ def fresh_name(digits: int) -> str:
 FRESH = fresh_name(0)
 _MEMORISATION = TypeAdapter(Memorisation)  # reads one back from its JSON
 _ALTERATIONS: dict[str, Alteration] = {FRESH: "fresh", DISTRACTED: "distractor"}
-_ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, fresh.MAX_DIGITS + 1)}
+_ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, MAX_DIGITS + 1)}
 
 
 def every_version(
@@ -93,7 +94,7 @@ def _memorisation(cells: Cells, redone: Cells) -> Results | None:
 
 def measure_versions(cells: Cells) -> Results | None:
     "Each version's score as the model left it and redone, what redoing gains, and why it failed."
-    if len(cells) < 2:
+    if not cells.get(GIVEN):
         return None
     redone = {name: [graded.as_redone() for graded in cell] for name, cell in cells.items()}
     gains = changes([(cells[name], redone[name]) for name in cells])
@@ -158,7 +159,13 @@ class Gsm8k(Probe):
                     problem=f"gsm8k {round}" if plan.variants else None,
                     original=Cell("gsm8k", GIVEN),
                     variant=variant,
+                    deferred=name != GIVEN and self.part not in plan.only and not plan.variants,
                 )
+
+    def needless(self, book: Gradebook) -> Iterator[Cell]:
+        given = score_of(GIVEN, book.cells("gsm8k").get(GIVEN, []))
+        if given["enough"] and not above_chance(given):
+            yield from (Cell("gsm8k", name) for name in _ALTERATIONS)
 
     def measure(self, book: Gradebook) -> Results:
         return {"gsm8k": measure_versions(book.cells("gsm8k"))}

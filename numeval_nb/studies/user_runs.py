@@ -21,6 +21,7 @@ from ..runs.specs import EvaluationSpec, ExpertRef, FolderRef, SystemRef, Traini
 from ..runs.store import Record
 from .planner import Planner
 from .profiles import Profile
+from .settings import Settings
 
 # %% ../../nbs/studies/user_runs.ipynb #8695acca
 def expert_for(profile: Profile, task: str, scale_free: bool = False) -> str:
@@ -81,7 +82,7 @@ class UserExperts:
     nf4: bool = False  # whether to round the weights under a lone expert on solutions
     fresh: Sequence[int] = ()  # how many digits longer each epoch's new numbers are
 
-    def _model(self, profile: Profile) -> ModelSpec:
+    def _model(self, profile: Settings) -> ModelSpec:
         "An adapter that a report can take is trained on the weights that a report loads."
         if self.alone and len(self.files) == len(self.worked) == 1:
             quantization = "nf4" if self.nf4 else "none"

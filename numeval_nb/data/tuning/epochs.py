@@ -13,12 +13,12 @@ from ...core import Example, NumevalError
 from ..formats.base import Columns, Format
 from ..formats.registry import format_of
 from ..perturbation.fresh import Recipe, variants_of
-from ..perturbation.tally import Dropped
 from .solutions import WorkedExample, rows_in, solution_in
 from ..user_files import UserFile
 from ...files.rows import Row
 from ...numerals.operations import written
 from ...scoring.replies.extract import gold_number
+from ...solutions.steps import Dropped
 
 # %% ../../../nbs/data/tuning/epochs.ipynb #0e7332c2
 @dataclass(frozen=True)

@@ -48,13 +48,11 @@ def simulated(accuracy: Accuracy, seed: int, planned: Sequence[Round] = ()) -> d
     return measure(scheduler.book)
 
 # %% ../../nbs/book/false_alarms.ipynb #223c41eb
-def error_rates(
-    seeds: range, data: Path, levels: Sequence[int] = (70, 80, 85, 95)
-) -> dict[str, Any]:
-    "What default reports say of solvers that are steady at each of `levels`, and of falling ones."
+def error_rates(seeds: range, data: Path) -> dict[str, Any]:
+    "What default reports say of solvers that are steady at four levels, and of falling ones."
     planned = planned_rounds(Plan(data=data))
     alarms = {}
-    for level in levels:
+    for level in (70, 80, 85, 95):
         named = [faults(simulated(steady(level), seed, planned)) for seed in seeds]
         lengths = sum(any(name.startswith("length/") for name in names) for names in named)
         alarms[str(level)] = {"length": lengths, "any": sum(map(bool, named))}

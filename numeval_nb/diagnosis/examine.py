@@ -85,7 +85,7 @@ def _mode(who: Respondent) -> str:
 
 def _prompts(who: Respondent, book: Gradebook) -> dict[str, str]:
     "Each kind of prompt that `who` was given."
-    asked = (graded.question for graded in book.replies if graded.finished)
+    asked = (graded.question for graded in book.replies)
     kinds = {"step by step" if question.working else "brief": question for question in asked}
     return {
         kind: who.prompt(replace(question, text="{question}"))

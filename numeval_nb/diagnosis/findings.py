@@ -114,7 +114,6 @@ class Version:
     score: Measurement
     control: Measurement
     redone: Measurement  # its score and change once our interpreter has done the sums of both
-    has_fresh_control: bool
 
 
 @dataclass(frozen=True)

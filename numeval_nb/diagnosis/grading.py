@@ -38,11 +38,6 @@ class Graded:
     cause: Kind | None = None  # why a worked reply is not right
 
     @property
-    def finished(self) -> bool:
-        "Whether the model finished its reply."
-        return self.grade not in ("cut_off", "failed")
-
-    @property
     def unit(self) -> str:
         "What it is evidence about. Repeats and variants of one question have the same."
         return self.question.problem or self.question.text or str(self.question.round)

@@ -32,10 +32,10 @@ def _replies(report: Any) -> set[tuple[str, ...]]:
 
 
 def _replies_in(path: Path) -> set[tuple[str, ...]]:
-    "The replies of the report in `path`; none if it is some other file."
+    "The replies of the report in `path`; none if it is some other file, or is not there."
     try:
         return _replies(json.loads(path.read_bytes()))
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
         return set()
 
 
@@ -55,7 +55,7 @@ def save(report: dict[str, Any], path: Path) -> Path | None:
     "Write `report` as the page `path` and its JSON. Return where an earlier one went, if one did."
     findings = path.with_suffix(".json")
     present = [file for file in (path, findings) if file.exists()]
-    earlier = _replies_in(findings) if findings.exists() else set()
+    earlier = _replies_in(findings)
     aside = None
     if present and not (earlier and earlier <= _replies(report)):
         folders = (path.with_suffix(".earlier") / str(number) for number in count(1))
@@ -107,11 +107,8 @@ def _upgraded(part: Any) -> Any:
 def open_report(path: Path) -> dict[str, Any]:
     "The report whose JSON is at `path`, with every key that a new one has."
     report: dict[str, Any] = {"version": None, "judging": None, **read_json(path, FORMAT)}
-    unmeasured: dict[str, Any] = measure(Gradebook()) | {
-        "prompts": {},
-        "memorisation": None,
-        "usage": None,
-    }
+    unmeasured = measure(Gradebook())
+    unmeasured |= {"prompts": {}, "memorisation": None, "usage": None}
     models = [unmeasured | _upgraded(found) for found in report["models"]]
     for found in models:
         found["run"] = {"refused": [], "served": None, "request": None} | found["run"]

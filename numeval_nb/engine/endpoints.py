@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from ..core import NumevalError
 from .serving.connection import Cancelled, Connection
 from .serving.keys import KEY, without_keys
-from .serving.responses import Completion, Refusal
+from .serving.responses import Completion, Refusal, Response
 from .serving.room import MOST_ROOM, RecentRooms, less_room, more_room
 from .serving.usage import Usage
 from ..scoring.endings import Ending
@@ -43,7 +43,7 @@ _HINTS = {
 }
 
 
-def _stopped(failure: Completion | Refusal) -> EndpointStopped:
+def _stopped(failure: Response) -> EndpointStopped:
     if isinstance(failure, Completion):
         return EndpointStopped(f"the endpoint finishes no reply ({failure.text})")
     if failure.status is None:
@@ -55,12 +55,12 @@ def _stopped(failure: Completion | Refusal) -> EndpointStopped:
     return EndpointStopped(f"{said} ({hint})" if hint else said)
 
 
-def _has_failed(response: Completion | Refusal) -> bool:
+def _has_failed(response: Response) -> bool:
     return isinstance(response, Refusal) or response.status == "failed"
 
 # %% ../../nbs/engine/endpoints.ipynb #8c0fb6df
 _LIMITS = {"max_tokens", "max_completion_tokens"}
-_TRIVIAL = "What is 1 plus 1? Give only the answer."
+_TRIVIAL = {"role": "user", "content": "What is 1 plus 1? Give only the answer."}
 _IN_VAIN = 8  # questions that may time out or meet a server's error before any is answered
 
 
@@ -111,9 +111,7 @@ class Endpoint:
         most = None if "our limit" in self.refused else MOST_ROOM
         return dict(without_keys(self._fields(limit or most)))
 
-    def _request(
-        self, connection: Connection, messages: Any, room: int | None
-    ) -> Completion | Refusal:
+    def _request(self, connection: Connection, messages: Any, room: int | None) -> Response:
         "The response to `messages`, once the server has no complaint about a field of ours."
         while True:
             fields = self._fields(room)
@@ -123,8 +121,10 @@ class Endpoint:
                 return response
             self.refused.add(complaint)
 
-    def _with_room(self, connection: Connection, messages: Any) -> Completion | Refusal:
-        "The response to `messages`, in as much room as it needs and the server grants."
+    def _respond(self, connection: Connection, messages: Any, limit: int | None) -> Response:
+        "The response within `limit`, or else in as much room as it needs and the server grants."
+        if limit or "our limit" in self.refused or _LIMITS & set(self.extra_body):
+            return self._request(connection, messages, limit)
         room = self._rooms.first()
         too_little = 0
         cut: Completion | None = None
@@ -155,20 +155,9 @@ class Endpoint:
             too_little = room
             room = more_room(room)
 
-    def _respond(
-        self, connection: Connection, prompt: str, limit: int | None, system: str | None
-    ) -> Completion | Refusal:
-        opening = [{"role": "system", "content": system}] if system else []
-        messages = [*opening, {"role": "user", "content": prompt}]
-        if limit or "our limit" in self.refused or _LIMITS & set(self.extra_body):
-            return self._request(connection, messages, limit)
-        return self._with_room(connection, messages)
-
-    def _ask(
-        self, connection: Connection, prompt: str, limit: int | None, system: str | None
-    ) -> Completion | Refusal:
-        "The response to `prompt`. A failure is returned only if it is that question's own."
-        response = self._respond(connection, prompt, limit, system)
+    def _ask(self, connection: Connection, messages: Any, limit: int | None) -> Response:
+        "The response to `messages`. A failure is returned only if it is that question's own."
+        response = self._respond(connection, messages, limit)
         if not _has_failed(response):
             return response
         with self._checking:
@@ -176,7 +165,7 @@ class Endpoint:
             for _ in range(self.retries + 1):
                 if isinstance(failure, Refusal) and failure.status in (401, 402, 404, 429):
                     break
-                failure = self._respond(connection, _TRIVIAL, limit, system)
+                failure = self._respond(connection, [*messages[:-1], _TRIVIAL], limit)
                 if not _has_failed(failure):
                     return response
                 if isinstance(failure, Refusal):  # it has been tried again already
@@ -184,7 +173,7 @@ class Endpoint:
             connection.stopping.set()
             raise _stopped(failure)
 
-    def _reply(self, response: Completion | Refusal) -> Reply:
+    def _reply(self, response: Response) -> Reply:
         if isinstance(response, Refusal):
             self._in_vain += response.may_pass
             if self.served is None and self._in_vain >= _IN_VAIN:
@@ -203,9 +192,11 @@ class Endpoint:
     ) -> Iterator[tuple[int, Reply]]:
         "The index of each prompt and its reply, as they come. `limit` is in tokens."
         connection = Connection(self._base, self._query, self.timeout, self.retries, self.usage)
+        opening = [{"role": "system", "content": system}] if system else []
 
-        def ask(index: int) -> tuple[int, Completion | Refusal]:
-            return index, self._ask(connection, prompts[index], limit, system)
+        def ask(index: int) -> tuple[int, Response]:
+            messages = [*opening, {"role": "user", "content": prompts[index]}]
+            return index, self._ask(connection, messages, limit)
 
         stops = list[EndpointStopped]()
         # Unlike an executor, this pool does not make Ctrl-C wait for the requests under way.

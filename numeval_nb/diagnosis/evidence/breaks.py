@@ -6,7 +6,7 @@ __all__ = ['TRIALS', 'Draw', 'Curve', 'unrepeated', 'trial_questions', 'rest_of_
 # %% ../../../nbs/diagnosis/evidence/breaks.ipynb #917c2f72
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .changes import change, loses
 from .scores import Measurement, score_of
@@ -51,16 +51,15 @@ def _short(digits: int) -> int:
 
 
 def trial_questions(
-    curve: str, draw: Draw, digits: int, earlier: int, rounds: int, seed: int, asked: int = 0
+    draw: Draw, digits: int, earlier: int, rounds: int, seed: int, asked: int = 0
 ) -> list[Question]:
     "The first part of a trial that follows `earlier` ones, or the rest once that is `asked`."
     unused = range(rounds * (earlier + 1), rounds * (earlier + 2))
     part = unused[asked:] if asked else unused[: max(_FIRST_PART, rounds // 2)]
-    name = str(digits)
-    sides = {Cell(curve, name, "short"): _short(digits), Cell(curve, name, "long"): digits}
+    sides: dict[Literal["short", "long"], int] = {"short": _short(digits), "long": digits}
     return [
-        replace(question, cell=cell)
-        for cell, length in sides.items()
+        replace(question, cell=Cell(question.cell.section, str(digits), side))
+        for side, length in sides.items()
         for question in unrepeated(draw, length, part, seed)
     ]
 
@@ -74,7 +73,7 @@ def _is_decided(trial: Measurement) -> bool:
 
 
 def rest_of_trial(
-    curve: str, draw: Draw, trials: Sequence[Measurement], rounds: int, seed: int
+    draw: Draw, trials: Sequence[Measurement], rounds: int, seed: int
 ) -> list[Question]:
     "What remains of the last of `trials`, unless its first part has decided it."
     if not trials:
@@ -83,7 +82,7 @@ def rest_of_trial(
     asked = last["n"] + last["failed"]
     if asked == rounds or _is_decided(last):
         return []
-    return trial_questions(curve, draw, last["digits"], len(trials) - 1, rounds, seed, asked)
+    return trial_questions(draw, last["digits"], len(trials) - 1, rounds, seed, asked)
 
 
 def trials_of(book: Gradebook, curve: str) -> list[Measurement]:

@@ -30,7 +30,7 @@ def _counted(cell: Sequence[Graded]) -> _Row:
     replies = [g for g in cell if g.grade != "failed"]
     once = {g.unit: g.grade == "cut_off" for g in replies}
     p = float(bdtrc(sum(once.values()) - 1, len(once), _TOLERATED))
-    return {"cut_off": sum(not g.finished for g in replies), "n": len(replies), "p": p}
+    return {"cut_off": sum(g.grade == "cut_off" for g in replies), "n": len(replies), "p": p}
 
 
 def pile_up(book: Gradebook, section: str) -> _Row | None:

@@ -39,7 +39,7 @@ def fresh_name(digits: int) -> str:
 
 
 FRESH = fresh_name(0)
-_MEMORISATION = TypeAdapter(Memorisation)  # reads one back from its JSON
+_MEMORISATION = TypeAdapter[Memorisation | None](Memorisation | None)  # reads one from its JSON
 _ALTERATIONS: dict[str, Alteration] = {FRESH: "fresh", DISTRACTED: "distractor"}
 _ALTERATIONS |= {fresh_name(digits): "longer" for digits in range(1, MAX_DIGITS + 1)}
 
@@ -118,14 +118,12 @@ def worked_problems(results: Results, key: str, title: str, source: str) -> Iter
     if measured := results[key]:
         rows = {row["name"]: row for row in measured["versions"]}
         others = [
-            Version(_ALTERATIONS[name], row, rows[row["against"]], redone, row["against"] == FRESH)
+            Version(_ALTERATIONS[name], row, rows[row["against"]], redone)
             for (name, row), redone in zip(rows.items(), measured["redone"], strict=True)
             if name != GIVEN
         ]
         kind = VariantTest if measured["variants"] else WorkedProblems
-        verdict = measured["memorisation"] and _MEMORISATION.validate_python(
-            measured["memorisation"]
-        )
+        verdict = _MEMORISATION.validate_python(measured["memorisation"])
         evidence = rows[GIVEN], others, measured["interpreter"], measured["causes"]
         yield kind(key, title, source, *evidence, verdict)
 

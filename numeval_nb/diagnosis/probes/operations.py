@@ -146,12 +146,12 @@ def _next_step(
 def _next_questions(book: Gradebook, operation: str, rounds: int, seed: int) -> Iterator[Question]:
     trials = trials_of(book, operation)
     draw = partial(operation_question, operation)
-    yield from (rest := rest_of_trial(operation, draw, trials, rounds, seed))
+    yield from (rest := rest_of_trial(draw, trials, rounds, seed))
     if rest or confirmed(trials) or len(trials) == TRIALS or _weak_level(book, operation):
         return
     match _next_step(_points(book, operation), trials, rounds):
         case "trial", digits:
-            yield from trial_questions(operation, draw, digits, len(trials), rounds, seed)
+            yield from trial_questions(draw, digits, len(trials), rounds, seed)
         case "search", digits:
             cells = book.cells(operation)
             asked = len(cells.get(str(digits), ()))

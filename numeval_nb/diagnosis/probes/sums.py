@@ -56,11 +56,11 @@ def _next_trial(book: Gradebook, name: str, plan: Plan) -> list[Question]:
     ]
     if len(tried) == TRIALS - 1:
         suspects.sort(key=lambda point: point["value"])
-    if rest := rest_of_trial(name, draw, curve["trials"], plan.rounds, plan.seed):
+    if rest := rest_of_trial(draw, curve["trials"], plan.rounds, plan.seed):
         return rest
     if not suspects or not curve["readable"] or curve["breaks_at"] or len(tried) == TRIALS:
         return []
-    return trial_questions(name, draw, int(suspects[0]["name"]), len(tried), plan.rounds, plan.seed)
+    return trial_questions(draw, int(suspects[0]["name"]), len(tried), plan.rounds, plan.seed)
 
 
 class Sums(Probe):

@@ -65,13 +65,12 @@ def verdict_charts(report: Results) -> Iterator[Chart]:
         series = {}
         can_shorten = len(set(map(short_name, models))) == len(models)
         for model, found in models.items():
-            rows = series[short_name(model) if can_shorten else model] = {
-                "as given": found.originals
-            }
+            rows = {"as given": found.originals}
             for name, score in (("same length", found.same_length), ("longer", found.longer)):
                 if score:
                     rows[name] = score.accuracy
                     rows[f"{name}, every variant"] = score.right_in_every_variant
+            series[short_name(model) if can_shorten else model] = rows
         said = "; ".join(f"{model}: {found.verdict}" for model, found in models.items())
         figure = dot_chart(f"{source}, as given and with fresh numbers", series)
         yield Chart(figure, f"{said}.", f"Each model's accuracy on {source} and on its variants.")

@@ -98,8 +98,6 @@ def _skills(found: SkillScores) -> Iterator[str]:
     others = [row for row in found.rows if row not in good]
     if not found.rows:
         yield "Skills: not supported."
-    elif not overall["n"]:
-        yield f"Skills: cannot tell, as {_TOO_FEW}."
     elif good:
         yield f"{score}, and is above chance at {_names(good)}.{_unknown(others)}"
     elif all(map(_obstacle, others)):
@@ -136,18 +134,18 @@ def _kinds(found: NumberKinds) -> Iterator[str]:
 
 @sentences.register
 def _forms(found: FormScores) -> Iterator[str]:
-    original, others = found.rows[:1], found.rows[1:]
-    unknown = _unknown([row for row in others if not gains(row)])
     if not found.rows:
         yield "Surface forms: not supported."
-    elif not others and is_flawless(plain := found.rows[0]):
+        return
+    plain, *others = found.rows
+    unknown = _unknown([row for row in others if not gains(row)])
+    if not others and is_flawless(plain):
         yield f"Surface forms: not tried, as it gets {plain['value']:.0f}% right in plain digits."
-    elif not others:
-        yield f"Surface forms: cannot tell, as {_obstacle(*original) or _NOT_REACHED}."
     elif best := max(filter(gains, others), key=lambda row: row["change"], default=None):
         yield f"The {best['name']} form helps most, by {best['change']:.0f} points.{unknown}"
-    elif _obstacle(*original) or all(map(_obstacle, others)):
-        yield f"Surface forms: cannot tell, as {_obstacle(*original) or _obstacle(*others)}."
+    elif _obstacle(plain) or all(map(_obstacle, others)):
+        why = _obstacle(plain) or _obstacle(*others) or _NOT_REACHED
+        yield f"Surface forms: cannot tell, as {why}."
     elif any(map(above_chance, found.rows)):
         yield f"No surface form is shown to help.{unknown}"
     else:
@@ -276,7 +274,7 @@ def _sums(found: LengthCurve) -> Iterator[str]:
         yield f"{found.title}: {_steadiness(*points) if points else 'not supported'}."
 
 # %% ../../../nbs/diagnosis/views/sentences.ipynb #8e11cb47
-def _version(version: Version, fault: str | None) -> str:
+def _version(found: WorkedProblems, version: Version) -> str:
     row = version.score
     title = row["name"].capitalize()
     if not row["enough"]:
@@ -285,9 +283,9 @@ def _version(version: Version, fault: str | None) -> str:
     if not above_chance(version.control):
         why = _obstacle(version.control) or "fresh numbers alone defeat it"
         return f"{score}. Cannot tell what length does, as {why}."
-    if not fault:
+    if not (fault := found.fault(version)):
         return f"{score}{_lost(row)}; {_short_of_a_loss(row, 'problems')}."
-    than = "with fresh numbers of the same length" if version.has_fresh_control else "as given"
+    than = "as given" if version.control is found.given else "with fresh numbers of the same length"
     rest = "still a loss" if loses(version.redone) else _short_of_a_loss(version.redone, "problems")
     meanings = {
         "longer": "",
@@ -310,7 +308,7 @@ def _worked_problems(found: WorkedProblems) -> Iterator[str]:
         yield f"{score} That is too few to tell what other numbers do."
         return
     yield score
-    yield from (_version(version, found.fault(version)) for version in found.versions)
+    yield from (_version(found, version) for version in found.versions)
     if won := [f"{_by(row)} for {row['name']}" for row in found.interpreter if gains(row)]:
         yield f"With {INTERPRETER}, it gains {'; '.join(won)}."
 

@@ -13,14 +13,10 @@ from ...display.sheets import Sheet
 _Record = Mapping[str, Any]
 
 # %% ../../../nbs/diagnosis/views/tokenizers.ipynb #ceedaf5c
-def _short(probe: _Record) -> str:
-    return short_name(str(probe["model"]))
-
-
 def probe_sheet(probes: Sequence[_Record]) -> Sheet:
     "A column for each probed tokenizer."
     rows = [
-        ["Tokenizer", *map(_short, probes)],
+        ["Tokenizer", *(short_name(p["model"]) for p in probes)],
         ["Pieces in a number", *(f"{p['pieces']:.2f}" for p in probes)],
         ["Neighbours split differently", *(f"{p['neighbours_differ']:.1f}%" for p in probes)],
         ["With an unknown token", *(f"{p['unknown']:.1f}%" for p in probes)],
@@ -50,7 +46,7 @@ def probe_figure(probes: Sequence[_Record]) -> Any:
     for axes, probe in zip(panels, probes, strict=False):
         grid = [list(map(int, probe["counts"][n : n + 100])) for n in range(0, 10_000, 100)]
         image = axes.imshow(grid, extent=(0, 100, 10_000, 0), aspect="auto", **shades)
-        axes.set_title(_short(probe), fontsize=9, parse_math=False)
+        axes.set_title(short_name(probe["model"]), fontsize=9, parse_math=False)
     for axes in panels[len(probes) :]:
         axes.set_visible(False)
     figure.supxlabel("last two digits", fontsize=10)

@@ -20,7 +20,13 @@ from tqdm import tqdm
 
 from ...core import NumevalError
 from .keys import api_key
-from .responses import Completion, Refusal, read_response, words_of
+from numeval_nb.engine.serving.responses import (
+    Completion,
+    Refusal,
+    Response,
+    read_response,
+    words_of,
+)
 from .usage import Usage
 
 if TYPE_CHECKING:
@@ -117,9 +123,7 @@ class Connection:
         self.stopping.set()
         self._client.close()
 
-    def _send(
-        self, model: str, messages: Any, fields: Mapping[str, object]
-    ) -> Completion | Refusal:
+    def _send(self, model: str, messages: Any, fields: Mapping[str, object]) -> Response:
         import openai
 
         try:
@@ -144,9 +148,7 @@ class Connection:
             tqdm.write(f"Waiting {seconds:,.0f} seconds ({refusal})", sys.stderr)
         self.stopping.wait(seconds)
 
-    def complete(
-        self, model: str, messages: Any, fields: Mapping[str, object]
-    ) -> Completion | Refusal:
+    def complete(self, model: str, messages: Any, fields: Mapping[str, object]) -> Response:
         "The completion of `messages`, or a refusal that waiting did not cure."
         waits = list[float]()
         while not self.stopping.is_set() and self._usage.take():

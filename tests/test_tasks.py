@@ -1,6 +1,7 @@
 "Tasks: adding one from outside, as a study does, and how their answers are scored."
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -94,7 +95,7 @@ def test_a_number_is_right_in_one_sense_everywhere(tmp_path, question, gold, ans
 def test_exported_word_problems_keep_their_tolerance(tmp_path):
     datasets = pytest.importorskip("datasets")
     third = problem("a", "Share number0 among number1.", [1, 3], "/ number0 number1")
-    export(QuestionSet.of_task(MWP, [third]), tmp_path / "set")
+    export([(Path(), QuestionSet.of_task(MWP, [third]))], tmp_path / "set")
     (doc,) = datasets.load_from_disk(str(tmp_path / "set"))
     assert [judged(doc, [reply])["exact_match"] for reply in ("0.3333", "0.33")] == [1, 0]
 

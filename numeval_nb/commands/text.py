@@ -46,7 +46,6 @@ from ..scoring.replies.statements import final_answer
 
 if TYPE_CHECKING:
     from numeval_nb.scoring.comparison import Pair
-    from numeval_nb.scoring.scores import Scores
 
 # %% ../../nbs/commands/text.ipynb #347182a9
 _T = TypeVar("_T")
@@ -159,7 +158,15 @@ _Official = Annotated[bool, Option("--official", help="DROP's own scorer, to com
 _Tolerance = Annotated[str | None, Option(help="How far a right number may be from the gold one.")]
 
 
-_STEPS_SHOWN = 20
+_ROWS_SHOWN = 20
+
+
+def _with_listing(summary: object, rows: list[dict[str, object]], what: str) -> str:
+    "`summary`, and the first of `rows`."
+    parts = [str(summary), grid(rows[:_ROWS_SHOWN])]
+    if len(rows) > _ROWS_SHOWN:
+        parts.append(f"{len(rows) - _ROWS_SHOWN:,} more {what}; --json lists them all")
+    return "\n\n".join(filter(None, parts))
 
 
 def _explain(file: Path, reading: Reading, tolerance: str | None, as_json: bool) -> None:
@@ -176,10 +183,7 @@ def _explain(file: Path, reading: Reading, tolerance: str | None, as_json: bool)
         for row, cause in explanation.causes.items()
         if cause.step
     ]
-    parts = [str(explanation), grid(steps[:_STEPS_SHOWN])]
-    if len(steps) > _STEPS_SHOWN:
-        parts.append(f"{len(steps) - _STEPS_SHOWN:,} more wrong steps; --json lists them all")
-    show(as_json, explanation.to_dict(), "\n\n".join(filter(None, parts)))
+    show(as_json, explanation.to_dict(), _with_listing(explanation, steps, "wrong steps"))
 
 # %% ../../nbs/commands/text.ipynb #48a4a1f7
 @app.command("score")
@@ -211,9 +215,6 @@ def _score(
         raise NumevalError("--explain applies to --metric number, without --official")
 
 # %% ../../nbs/commands/text.ipynb #df5f02d2
-_FLIPS_SHOWN = 20
-
-
 def _shortened(text: str) -> str:
     "`text` on one short, printable line."
     line = "".join(filter(str.isprintable, " ".join(text.split())))
@@ -229,24 +230,6 @@ def _flip(pair: "Pair") -> dict[str, object]:
         "A said": _shortened(pair.answer_a or "(no answer)"),
         "B said": _shortened(pair.answer_b or "(no answer)"),
     }
-
-
-def _compare_two(logs: list[tuple[Path, "Scores"]], format: str, as_json: bool) -> None:
-    from numeval_nb.diagnosis.logs import verdicts
-    from numeval_nb.scoring.comparison import comparison_of
-    from numeval_nb.scoring.memorisation import memorisation_sheet
-
-    comparison = comparison_of(*(scores for _, scores in logs))
-    values = comparison.to_dict()
-    flipped = comparison.flipped
-    parts = [str(comparison), grid(list(map(_flip, flipped[:_FLIPS_SHOWN])))]
-    if len(flipped) > _FLIPS_SHOWN:
-        parts.append(f"{len(flipped) - _FLIPS_SHOWN:,} more flipped; --json lists them all")
-    with suppress(NumevalError):  # they need not be originals and their variants with fresh numbers
-        found = verdicts(dict(logs))
-        (values["memorisation"],) = (verdict.to_dict() for verdict in found.values())
-        parts.append(memorisation_sheet(found).render(format))
-    show(as_json, values, "\n\n".join(filter(None, parts)))
 
 
 @app.command("compare")
@@ -266,6 +249,7 @@ def _compare(
 ) -> None:
     "Test the difference between two files of outputs, or whether a score is memorised."
     from numeval_nb.diagnosis.logs import logs_in, verdicts
+    from numeval_nb.scoring.comparison import comparison_of
     from numeval_nb.scoring.memorisation import memorisation_sheet
     from numeval_nb.scoring.scores import scores_of
 
@@ -275,11 +259,18 @@ def _compare(
     look_up("format", format, FORMATS)
     reading = Reading.of(column, decimal, sheet)
     logs = [(f, scores_of(f, str(f), metric, official, reading, tolerance)) for f in files]
-    if len(logs) == 2:
-        return _compare_two(logs, format, as_json)
-    found = verdicts(dict(logs))
-    models = [{"model": name, "memorisation": one.to_dict()} for name, one in found.items()]
-    show(as_json, {"models": models}, memorisation_sheet(found).render(format))
+    if len(logs) > 2:
+        found = verdicts(dict(logs))
+        models = [{"model": name, "memorisation": one.to_dict()} for name, one in found.items()]
+        return show(as_json, {"models": models}, memorisation_sheet(found).render(format))
+    comparison = comparison_of(*(scores for _, scores in logs))
+    values = comparison.to_dict()
+    text = _with_listing(comparison, list(map(_flip, comparison.flipped)), "flipped")
+    with suppress(NumevalError):  # they need not be originals and their variants with fresh numbers
+        found = verdicts(dict(logs))
+        (values["memorisation"],) = (verdict.to_dict() for verdict in found.values())
+        text += f"\n\n{memorisation_sheet(found).render(format)}"
+    show(as_json, values, text)
 
 # %% ../../nbs/commands/text.ipynb #44927b56
 @app.command("export")
@@ -306,7 +297,7 @@ def _export(
     "Write a set as a `datasets` folder, with tasks for lm-evaluation-harness and Inspect."
     from numeval_nb.data.downloads import data_folder
     from numeval_nb.data.question_sets import read_questions
-    from numeval_nb.studies.export import benchmark_questions, export, export_together
+    from numeval_nb.studies.export import benchmark_questions, export
 
     paths = list(filter(None, map(file_named, sources)))
     if len(sources) > max(1, len(paths)):
@@ -315,10 +306,7 @@ def _export(
     sets = [read_questions(path, split_names(inputs), reading) for path in paths]
     sets = sets or [benchmark_questions(sources[0], split, data_folder(data), rows)]
     places = [Path(path.name.split(".")[0]) for path in paths] if paths[1:] else [Path()]
-    if paths[1:] or (paths and rows):
-        counts = export_together(list(zip(places, sets, strict=True)), out, rows)
-    else:
-        counts = {export(sets[0], out): len(sets[0].examples)}
+    counts = export(list(zip(places, sets, strict=True)), out, rows if paths else None)
     say(sets[0].judging())
     tasks = ",".join(counts)
     total = sum(counts.values())

@@ -8,11 +8,12 @@ import re
 
 from .context import Context
 from .lexicon import MONTH, PLURAL, UNIT
+from .patterns import thousands
 
 # %% ../../nbs/numerals/years.ipynb #b4f578b2
 YEAR = r"(?:1\d{3}|20\d\d)"
 _RANGE = r"(?: ?[-–—] ?| (?:to|and|or) )"
-_REST_OF_RANGE = rf"(?:{_RANGE}\d+(?:,\d{{3}})*)?"
+_REST_OF_RANGE = rf"(?:{_RANGE}\d+{thousands(',')}*)?"
 _CURRENCY = r"(?:[$£€¥₹]|\b(?:USD|EUR|GBP|INR|Rs\.?)) ?"
 _DATING = (
     rf"(?:\b{MONTH}(?: \d\d?(?:st|nd|rd|th)?)?(?:,| of)? |(?:^|[.?!] )(?:By|Around) "
@@ -64,7 +65,7 @@ def _counts(context: Context) -> bool:
     is_recent = context.numeral.value > 1600 and context.numeral.value % 50 != 0
     if context.follows(_ROUGHLY) and not is_recent:
         return True
-    larger = r"(?:\d{1,3}(?:,\d{3})+|[3-9]\d{3}|2[1-9]\d\d|\d{5,})"
+    larger = rf"(?:\d{{1,3}}{thousands(',')}+|[3-9]\d{{3}}|2[1-9]\d\d|\d{{5,}})"
     if context.precedes(rf"(?: ?[-–] ?| to ){larger}\b"):
         return True
     if context.follows("between ") and context.precedes(rf" and {larger}\b"):

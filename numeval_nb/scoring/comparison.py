@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from ..core import NumevalError
-from .files import RowSource, checked_tolerance
+from ..files.reading import RowSource
 from .paired import Difference, accuracy_change, percent_right
 from .pairing import Match, matched
 from .scores import Item, Scores, data_frame, reading_of, scores_of
@@ -239,5 +239,5 @@ def compare(
     paired by id or question, or each variant with its original; or by position, if their golds
     agree.
     """
-    settings = metric, official, reading_of(columns, decimal, sheet), checked_tolerance(tolerance)
+    settings = metric, official, reading_of(columns, decimal, sheet), tolerance
     return comparison_of(scores_of(a, "A", *settings), scores_of(b, "B", *settings))

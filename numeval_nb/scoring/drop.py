@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..core import NumevalError
-from ..files.json_rows import json_cell
+from ..files.json_rows import printed_value
 from ..numerals.find import find_numerals
 from ..numerals.operations import written
 from .replies.markup import BOLD, ascii_numbers, plain, unmarked
@@ -61,10 +61,7 @@ def _corrected(span: str) -> _Words:
 # %% ../../nbs/scoring/drop.ipynb #03c609ba
 def listed_spans(text: str) -> list[str] | None:
     "The spans of a text that is a JSON list of them."
-    try:
-        spans = json_cell(text) if text.startswith("[") else None
-    except NumevalError:  # nested beyond the limits
-        return None
+    spans = printed_value(text)
     return [str(span) for span in spans if span is not None] if isinstance(spans, list) else None
 
 

@@ -48,14 +48,6 @@ def _is_right(answer: Decimal, gold: Decimal, question: str, tolerance: str | No
     errors = (abs(Fraction(answer) * size - Fraction(gold)) for size in {1, 10**power})
     return min(errors) <= Fraction(tolerance or 0)
 
-
-def _judge_number(reply: str, gold: str, question: str, tolerance: str | None) -> Judgement:
-    if (value := gold_number(gold)) is None:
-        raise NumevalError(f"the gold answer {gold!r} is not one number such as -1,200.5")
-    if (answer := extract_number(reply, question)) is None:
-        return Judgement(None)
-    return Judgement(written(answer, commas=False), _is_right(answer, value, question, tolerance))
-
 # %% ../../nbs/scoring/judge.ipynb #5241be8f
 def judge_spans(
     spans: Sequence[str], accepted: Sequence[Sequence[str]], official: bool = False
@@ -83,7 +75,11 @@ def judge(
     if accepted:
         spans = answer_spans(after_echo(reply, question), accepted, official)
         return judge_spans(spans, accepted, official)
-    return _judge_number(reply, gold, question, tolerance)
+    if (value := gold_number(gold)) is None:
+        raise NumevalError(f"the gold answer {gold!r} is not one number such as -1,200.5")
+    if (answer := extract_number(reply, question)) is None:
+        return Judgement(None)
+    return Judgement(written(answer, commas=False), _is_right(answer, value, question, tolerance))
 
 
 def number_match(

@@ -129,23 +129,18 @@ def _with_originals(originals: _Items, variants: _Items) -> list[Match]:
 _ADVICE = "give both files an id column, or name it with --column id=NAME"
 
 
+def _in_order(items: _Items) -> list[list[Item]]:
+    "The samples of each row. A log that has no positions keeps its own order."
+    index = _indexed(items, lambda i: i.where if i.position is None else i.position, "position")
+    return sorted(index.values(), key=lambda samples: samples[0].position or 0)
+
+
 def _by_position(a: _Items, b: _Items) -> list[Match]:
-    first, second = (
-        list(
-            _indexed(
-                items,
-                lambda item: item.where if item.position is None else item.position,
-                "position",
-            ).values()
-        )
-        for items in (a, b)
-    )
+    first, second = _in_order(a), _in_order(b)
     if len(first) != len(second):
         raise NumevalError(
             f"A has {len(first):,} rows to pair and B has {len(second):,}; {_ADVICE}"
         )
-    for rows in (first, second):
-        rows.sort(key=lambda samples: samples[0].position or 0)
     matches = [Match(str(n), *pair) for n, pair in enumerate(zip(first, second, strict=True))]
     for match in matches:
         questions = match.a.question.split(), match.b.question.split()

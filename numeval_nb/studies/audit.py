@@ -92,8 +92,7 @@ def _baselines(train: list[Example], test: list[Example]) -> Iterator[Finding]:
     shortcuts: dict[str, Predictor] = {}
     if len(fields) > 1:
         for name in fields:
-            one_field = [replace(example, inputs={name: example.inputs[name]}) for example in train]
-            shortcuts[f"right by the words of {name} alone"] = TfIdf(one_field)
+            shortcuts[f"right by the words of {name} alone"] = TfIdf(train, [name])
     if len(fields) == 2 and {example.gold for example in test} <= set(QNLI.labels):
         shortcuts["right by the rule that counts 'more than' and 'less than'"] = Shortcut(train)
     for check, predictor in shortcuts.items():

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ...core import NumevalError
-from ...files.json_rows import json_cell
+from ...files.json_rows import printed_value
 from ...files.rows import Row
 from ..endings import Ending, ending
 from .logged import LoggedRow
@@ -27,17 +27,6 @@ def _content(message: Any) -> object:
         return content
     kinds = ("text", "input_text", "output_text")
     return "\n".join(part["text"] for part in content if part.get("type", "text") in kinds)
-
-
-def _decoded(cell: object) -> object:
-    "The list or object that `cell` is printed from; or else `cell`."
-    if type(cell) is not str or not cell.lstrip().startswith(("[", "{")):
-        return cell
-    try:
-        value = json_cell(cell)
-    except NumevalError:  # a reply that runs on past the limits of JSON
-        return cell
-    return cell if value is None else value
 
 
 def _said(cell: object) -> str:
@@ -111,7 +100,7 @@ _ROWS_LOOKED_AT = 100
 
 def _prints_lists(rows: Iterable[Row]) -> bool:
     cells = (row.cells[row.column("prediction")] for row in rows)
-    printed = [isinstance(_decoded(cell), list | dict) for cell in cells if cell]
+    printed = [isinstance(printed_value(cell), list | dict) for cell in cells if cell]
     return 2 * sum(printed) > len(printed)
 
 
@@ -126,7 +115,7 @@ def _endings(row: Row, count: int) -> list[Ending]:
     "What the row's own columns say of each of its `count` replies."
     if row.cells.get("error") and not row.cells[row.column("prediction")]:
         return ["failed"] * count
-    reasons = _decoded(row.cells.get(row.find("finish_reason") or ""))
+    reasons = printed_value(row.cells.get(row.find("finish_reason") or ""))
     if not isinstance(reasons, list):
         return [_ending(reasons)] * count
     if len(reasons) != count:
@@ -139,8 +128,8 @@ def _plain_cells(row: Row, as_spans: bool) -> dict[str, object]:
     cells = dict(row.cells)
     for key in {*cells} & {"prompt", "input", "question", "problem", *row.paths}:
         if key != row.column("prediction"):
-            cells[key] = _said(_decoded(cells[key])) or cells[key]
-    golds = _decoded(cells[row.column("gold")])
+            cells[key] = _said(printed_value(cells[key])) or cells[key]
+    golds = printed_value(cells[row.column("gold")])
     if isinstance(golds, list) and len(golds) == 1 and not as_spans:
         cells[row.column("gold")] = golds[0]
     return cells
@@ -149,8 +138,8 @@ def _plain_cells(row: Row, as_spans: bool) -> dict[str, object]:
 def _unpacked(row: Row, position: int, printed: bool, as_spans: bool) -> list[LoggedRow]:
     key = row.column("prediction")
     cell = row.cells[key]
-    if printed and _holds_replies(_decoded(cell), row.layout.format in ("csv", "xlsx")):
-        cell = _decoded(cell)
+    if printed and _holds_replies(printed_value(cell), row.layout.format in ("csv", "xlsx")):
+        cell = printed_value(cell)
     elif printed and not as_spans and type(cell) is str and re.match(r"""\[['"{]""", cell):
         raise row.error(f"the list in {key!r} is damaged, or was cut short")
     replies = _replies(cell, as_spans)

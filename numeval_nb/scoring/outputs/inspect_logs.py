@@ -29,9 +29,7 @@ _MOST_SAMPLES = 2_000_000
 
 
 def is_inspect_log(path: Path) -> bool:
-    "Whether `path` is a log of Inspect's."
-    if str(path) == "-" or not path.is_file():  # a pipe can be read only once
-        return False
+    "Whether the file at `path` is a log of Inspect's."
     if path.suffix == ".eval":
         return True
     with opened(path) as file:

@@ -11,9 +11,8 @@ from itertools import islice, tee
 from os import PathLike
 from pathlib import Path
 
-from ...files.columns import Reading, Wanted
-from ...files.reading import iter_rows, rows_in_memory
-from ..files import RowSource
+from ...files.columns import Reading
+from ...files.reading import RowSource, iter_rows
 from .cells import one_reply_each
 from .harness import LOGGED, as_outputs
 from .inspect_logs import inspect_rows, is_inspect_log
@@ -22,15 +21,17 @@ from ..replies.extract import gold_number
 from ..replies.locales import writes_decimal_comma
 
 # %% ../../../nbs/scoring/outputs/reading.ipynb #83e8f383
+def _file(source: RowSource) -> Path | None:
+    "The file that `source` names, unless it is a pipe, which can be read only once."
+    path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    return path if path and str(path) != "-" and path.is_file() else None
+
+
 def _rows(source: RowSource, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
-    parts = ["prediction", "gold"]
-    if not isinstance(source, str | PathLike):
-        rows = rows_in_memory(source, name, Wanted(parts, (), reading, [LOGGED]))
-    elif is_inspect_log(path := Path(source).expanduser()):
+    if (path := _file(source)) and is_inspect_log(path):
         logged = replace(reading, columns=())
         return (replace(row, reading=logged) for row in inspect_rows(path))
-    else:
-        rows = iter_rows(path, parts, reading, or_else=[LOGGED])
+    rows = iter_rows(source, ["prediction", "gold"], reading, or_else=[LOGGED], name=name)
     return one_reply_each(as_outputs(rows), as_spans=metric == "drop")
 
 
@@ -71,8 +72,7 @@ def output_rows(source: RowSource, name: str, reading: Reading, metric: str) -> 
     rows = _rows(source, name, reading, metric)
     comma = metric == "number" and reading.decimal == "comma"
     if metric == "number" and reading.decimal is None:
-        path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
-        if path and path.is_file() and not is_inspect_log(path):
+        if (path := _file(source)) and not is_inspect_log(path):
             ahead = _rows(source, name, reading, metric)  # reading twice holds nothing in memory
         else:
             rows, ahead = tee(rows)

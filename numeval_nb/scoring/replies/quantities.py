@@ -11,6 +11,7 @@ from fractions import Fraction
 
 from ...numerals.find import Numeral, find_numerals
 from ...numerals.lexicon import FILLER, NOT_NOUNS, SCALES, SUBUNITS
+from ...numerals.operations import EXACT
 from ...numerals.patterns import grouped_number
 
 # %% ../../../nbs/scoring/replies/quantities.ipynb #e7385737
@@ -44,11 +45,6 @@ def _decimal(fraction: Fraction) -> Decimal:
     return Context(prec=digits).divide(fraction.numerator, fraction.denominator)
 
 
-def _shifted(value: Decimal, places: int) -> Decimal:
-    sign, digits, exponent = value.as_tuple()
-    return Decimal((sign, digits, int(exponent) + places))
-
-
 def _exponent(match: re.Match[str]) -> int:
     return int((match[1] or match[2]).replace("−", "-"))
 
@@ -59,7 +55,7 @@ def _compound(text: str, numeral: Numeral) -> tuple[Decimal | None, int]:
     if len(numeral.text) > _LONGEST:
         return value, numeral.end
     if match := _TIMES_TEN.match(text, numeral.end):
-        return _shifted(value, _exponent(match)), match.end()
+        return value.scaleb(_exponent(match), EXACT), match.end()
     if match := _POWER.match(text, numeral.end):
         if not numeral.text.isdigit() or not value or len(numeral.text) > 4:
             return None, match.end()
@@ -150,11 +146,11 @@ def _quantity(text: str, numeral: Numeral, unscaled: str) -> Quantity:
     if text[end : end + 3] == ":00":  # the hour
         end += 3
     while value is not None and (word := _SCALE.match(text, end)) and word[1].lower() != unscaled:
-        value = _shifted(value, SCALES[word[1].lower()])
+        value = value.scaleb(SCALES[word[1].lower()], EXACT)
         end = word.end()
     if value is not None:
         places, end = _letter_scale(text, numeral.start, end, unscaled)
-        value = _shifted(value, places) if places else value
+        value = value.scaleb(places, EXACT)
     before = text[max(0, numeral.start - 20) : numeral.start]
     if _GOES_ON.match(text, end) or _GOES_BACK.search(before):
         value = None

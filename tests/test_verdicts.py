@@ -159,6 +159,11 @@ def test_a_claim_taken_from_our_records_needs_later_ones(formed, failed, tmp_pat
     assert verdict_of(reading, claim)[1] == failed
 
 
+def test_the_reference_records_get_the_same_verdicts_when_their_folder_is_named(numeval, root):
+    named = numeval("verdicts", "edigit", "--json", "--runs", root / "book" / "results")
+    assert named == numeval("verdicts", "edigit", "--json")
+
+
 def test_a_missing_run_is_told_from_one_that_could_not_decide(tmp_path):
     worlds = {"not run": {}, "could not decide": {"new": [99] * 3, "old": [99] * 3}}
     for shown, accuracies in worlds.items():

@@ -116,8 +116,9 @@ class Store:
     "A folder of runs. With no folder, the reference records that ship with the library."
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        self.is_reference = folder is None
-        self.folder = Path(folder or str(files("numeval_nb.results"))).expanduser()
+        reference = Path(str(files("numeval_nb.results")))
+        self.folder = Path(folder or reference).expanduser()
+        self.is_reference = self.folder.resolve() == reference.resolve()
 
     def has(self, id: str) -> bool:
         "Whether the run is finished."

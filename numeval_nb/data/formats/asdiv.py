@@ -45,9 +45,6 @@ class Asdiv(Equations):
 
     signature = ("body", "question", "solution_type", "answer", "formula")
 
-    def fits(self) -> bool:
-        return set(self.signature) <= self.row.cells.keys()
-
     def solution(self) -> Solution:
         match = _DIVISION.fullmatch(self.working) or _COMMON.fullmatch(self.working)
         if not match:

@@ -14,6 +14,8 @@ class Equations(Format):
     "An equation, in a column that was named or has a usual name."
 
     def fits(self) -> bool:
+        if self.signature:  # a benchmark's own layout
+            return super().fits()
         is_usual = self.row.find("equation") and not self.row.find("solution")
         return bool(self.named.equation or is_usual)
 

@@ -23,9 +23,6 @@ class Mawps(Equations):
     label = "lsolutions"
     solution_column = "lequations"
 
-    def fits(self) -> bool:
-        return set(self.signature) <= self.row.cells.keys()
-
     @property
     def columns(self) -> list[str]:
         return [*super().columns, *({"lalignments"} & self.row.cells.keys())]
@@ -54,8 +51,7 @@ class Placeholders(Equations):
     signature = ("question", "numbers", "equation", "answer")
 
     def fits(self) -> bool:
-        has_columns = set(self.signature) <= self.row.cells.keys()
-        return has_columns and bool(_SLOT.search(self.row.text("question")))
+        return super().fits() and bool(_SLOT.search(self.row.text("question")))
 
     @cached_property
     def _numbers(self) -> list[str]:

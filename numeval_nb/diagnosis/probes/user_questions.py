@@ -25,8 +25,8 @@ from numeval_nb.diagnosis.probes.fresh_numbers import (
 )
 from .probe import Plan, Probe, Results
 from ..questions import Cell, Question
-from ...files.rows import Row
 from ...scoring.samples import Questions
+from ...scoring.scores import name_in
 
 # %% ../../../nbs/diagnosis/probes/user_questions.ipynb #3ee567bb
 YOURS = Cell("yours", GIVEN)
@@ -55,13 +55,6 @@ def _as_given(given: QuestionSet, example: Example, round: int, plan: Plan) -> Q
         group=row.text(plan.group_by) if row and plan.group_by else None,
         original=YOURS,
     )
-
-
-def _name(row: Row | None, part: str) -> str | None:
-    with suppress(NumevalError):  # several columns could be it
-        cell = row.cells.get(row.find(part) or "") if row else None
-        return None if cell in (None, "") else str(cell)
-    return None
 
 
 def _changed(given: QuestionSet, example: Example, round: int, plan: Plan) -> Iterator[Question]:
@@ -97,8 +90,10 @@ def _problems(given: QuestionSet) -> list[int]:
     for position, example in enumerate(given.examples):
         row = given.rows.get(example.id)
         prompt = given.prompt(example)
-        id = ids.setdefault(prompt, _name(row, "id"))
-        questions.add(position, id, prompt, example.gold, _name(row, "source_row"))
+        id = ids.setdefault(prompt, name_in(row, "id") if row else None)
+        questions.add(
+            position, id, prompt, example.gold, name_in(row, "source_row") if row else None
+        )
     return list(map(int, questions.numbers()[1]))
 
 

@@ -85,6 +85,92 @@ def test_no_verdict_rests_on_a_few_replies_when_the_others_failed(tmp_path):
     assert found["memorisation"]["verdict"] == "cannot tell" and not found["faults"]
 
 
+def on_server(server, path, answer):
+    """The findings on a model that gives `answer` to each prompt, with three variants."""
+    server.answer = lambda request: saying(answer(request["messages"][-1]["content"]))
+    (found,) = report("m", endpoint=server.url, only="yours", questions=path, variants=3)["models"]
+    return found
+
+
+def write_equations(path, count):
+    """Sums of round numbers in MultiArith's layout, which has spaces around each question."""
+    rows = [
+        {
+            "sQuestion": f" Ida picks {a} figs, and Bo picks 200 figs. How many figs in all? ",
+            "lEquations": [f"X=({a}.0+200.0)"],
+            "lSolutions": [a + 200.0],
+        }
+        for a in range(310, 310 + 10 * count, 10)
+    ]
+    path.write_text(json.dumps(rows))
+    return path
+
+
+def test_slips_are_not_taken_for_memory_where_the_solutions_are_equations(server, tmp_path):
+    file = write_equations(tmp_path / "a.json", 30)
+
+    def adds_only_round_numbers(prompt):
+        a, b = map(int, re.findall(r"picks (\d+)", prompt))
+        total = a + b if a % 10 == 0 and b == 200 else a + b + 7
+        working = f"{a} + {b} = {total}. " if "step by step" in prompt else ""
+        return f"{working}The answer is {total}."
+
+    found = on_server(server, file, adds_only_round_numbers)
+    assert found["memorisation"]["same_length"]["finding"] == "loss"
+    assert "Slips of arithmetic" in found["memorisation"]["reason"]
+    assert "memorised/yours" not in found["faults"]
+    (found,) = report("m", endpoint=server.url, only="yours", questions=file, fresh=[0])["models"]
+    assert found["faults"] == ["fresh/yours"]
+    assert any("may be memory or slips" in line for line in found["summary"])
+
+
+def test_a_variant_differs_from_its_original_only_in_its_numbers(tmp_path):
+    file = write_equations(tmp_path / "a.json", 3)
+    (found,) = report(solvers.picks, only="yours", questions=file, variants=3)["models"]
+    wordings = {re.sub(r"\d+", "", mark["question"]) for mark in found["marks"]}
+    assert len(found["marks"]) == 21 and len(wordings) == 1
+
+
+def test_a_verdict_on_a_few_problems_does_not_blame_the_replies(tmp_path):
+    file = write_equations(tmp_path / "a.json", 7)
+    (found,) = report(solvers.picks, only="yours", questions=file, variants=3)["models"]
+    assert found["memorisation"]["verdict"] == "cannot tell"
+    assert found["memorisation"]["reason"].endswith(
+        "10 problems with variants, and it was asked 7."
+    )
+
+
+def write_choices(path):
+    """Problems in MathQA's layout. Returns the letter that is right for each."""
+    letters = {}
+    rows = []
+    for n in range(30):
+        a, b = 131 + 7 * n, 517 + 11 * n
+        question = f"ida picks {a} figs , and bo picks {b} figs . how many figs is that in all ?"
+        options = [f"{letter} ) {a + b + 20 * (k - n % 5)}" for k, letter in enumerate("abcde")]
+        letters[question] = "abcde"[n % 5]
+        row = {"Problem": question, "options": " , ".join(options), "correct": letters[question]}
+        rows.append(row | {"annotated_formula": f"add({a}, {b})"})
+    path.write_text(json.dumps(rows))
+    return letters
+
+
+def test_problems_with_options_tell_an_exact_model_from_a_memoriser(server, tmp_path):
+    file = tmp_path / "a.json"
+    letters = write_choices(file)
+
+    def exact(prompt):
+        (letter,) = re.findall(rf"(?m)^([A-E])\. {solvers.picks(prompt)}$", prompt)
+        return letter
+
+    found = on_server(server, file, exact)
+    assert {mark["outcome"] for mark in found["marks"]} == {"right"}
+    assert len(found["marks"]) == 30 * 7
+    assert (found["memorisation"]["verdict"], found["faults"]) == ("neither", [])
+    found = on_server(server, file, lambda p: letters.get(p.split("\n")[0], "a").upper())
+    assert found["faults"] == ["memorised/yours"]
+
+
 def test_variants_need_problems_that_can_have_them(tmp_path):
     with pytest.raises(NumevalError, match="--variants needs"):
         report(len, only="skills", variants=2)

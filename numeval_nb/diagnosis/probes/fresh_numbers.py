@@ -17,7 +17,7 @@ from ...data.downloads import FILES
 from ...data.perturbation import fresh
 from ...data.perturbation.drawing import MAX_DIGITS
 from ..evidence.changes import changes, replies_by_round
-from ..evidence.scores import Measurement, above_chance, score_of
+from ..evidence.scores import FEWEST, Measurement, above_chance, score_of
 from ..findings import Alteration, Finding, VariantTest, Version, WorkedProblems
 from ..grading import Cells, Gradebook, Graded
 from .probe import Plan, Probe, Results
@@ -87,8 +87,15 @@ def _memorisation(cells: Cells, redone: Cells) -> Results | None:
     corrected = (_by_problem(redone[GIVEN]), _by_problem(redone[FRESH])) if FRESH in sets else None
     longer = sets[longest[0]] if longest else None
     found = memorisation(sets[GIVEN], sets.get(FRESH), longer, corrected)
-    if not all(score_of(name, cells[name])["enough"] for name in sets):
+    if (asked := len(sets[GIVEN])) < FEWEST:
+        reason = f"A verdict needs {FEWEST} problems with variants, and it was asked {asked}."
+        found = replace(found, verdict="cannot tell", reason=reason)
+    elif not all(score_of(name, cells[name])["enough"] for name in sets):
         found = replace(found, verdict="cannot tell", reason="Too few replies were usable.")
+    elif found.verdict == "memorised" and not any(
+        graded.question.working or graded.question.variant for graded in cells[FRESH]
+    ):
+        found = replace(found, verdict="cannot tell", reason="It was not asked for its working.")
     return found.to_dict()
 
 

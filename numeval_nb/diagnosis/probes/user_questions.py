@@ -49,7 +49,7 @@ def _as_given(given: QuestionSet, example: Example, round: int, plan: Plan) -> Q
         task="yours",
         raw="\n".join([raw_text(example.inputs), *for_qqa]),
         spans=() if numeric else example.answers,
-        working=bool(row and numeric and has_solution(row)),
+        working=bool(row and numeric and (plan.variants or has_solution(row))),
         letters=bool(options),
         tolerance=plan.tolerance,
         group=row.text(plan.group_by) if row and plan.group_by else None,
@@ -66,7 +66,7 @@ def _changed(given: QuestionSet, example: Example, round: int, plan: Plan) -> It
     if any(bool(version.options) != bool(given.choices(example)) for _, _, version in made):
         return  # a loss could be that of its options
     for name, variant, version in made:
-        inputs = dict(zip(example.inputs, version.texts.values(), strict=True))
+        inputs = dict(zip(example.inputs, map(str.strip, version.texts.values()), strict=True))
         changed = replace(example, inputs=inputs, gold=version.gold)
         question = _as_given(
             replace(given, options={example.id: version.options}), changed, round, plan

@@ -293,6 +293,8 @@ def _version(found: WorkedProblems, version: Version) -> str:
         "memorised": " Right arithmetic does not win that back, which suggests memorised problems.",
         "fresh": f" With right arithmetic: {rest}.",
     }
+    if not any(found.causes.values()):  # only a worked reply is given a cause
+        meanings["fresh"] = " That may be memory or slips, as it was not asked for its working."
     return f"{score}{_lost(row)}, or {_by(row)} less than {than}.{meanings[fault]}"
 
 

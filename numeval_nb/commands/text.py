@@ -153,7 +153,9 @@ _respelling("encode", encode, "Write every numeral in a surface form.")
 _respelling("decode", decode, "Turn a surface form back into ordinary numerals.")
 
 # %% ../../nbs/commands/text.ipynb #a31f8692
-_Metric = Annotated[str, Option(help="number, choice or drop.")]
+_Metric = Annotated[
+    str | None, Option(help="number, choice or drop. [default: number, or choice for letters]")
+]
 _Official = Annotated[bool, Option("--official", help="DROP's own scorer, to compare with papers.")]
 _Tolerance = Annotated[str | None, Option(help="How far a right number may be from the gold one.")]
 
@@ -191,7 +193,7 @@ def _score(
     file: Annotated[
         Path, Argument(help="Rows of prediction and gold, or a log of the harness or Inspect.")
     ],
-    metric: _Metric = "number",
+    metric: _Metric = None,
     official: _Official = False,
     tolerance: _Tolerance = None,
     explain: Annotated[
@@ -209,7 +211,7 @@ def _score(
     if not explain:
         scores = scores_of(file, str(file), metric, official, reading, tolerance, keep_items=False)
         show(as_json, scores.to_dict(), str(scores))
-    elif metric == "number" and not official:
+    elif metric in (None, "number") and not official:
         _explain(file, reading, tolerance, as_json)
     else:
         raise NumevalError("--explain applies to --metric number, without --official")
@@ -238,7 +240,7 @@ def _compare(
         list[Path],
         Argument(help="Two files that `score` reads; or originals and variants, or their folder."),
     ],
-    metric: _Metric = "number",
+    metric: _Metric = None,
     official: _Official = False,
     tolerance: _Tolerance = None,
     format: Annotated[str, Option(help=f"The verdicts' table: {', '.join(FORMATS)}.")] = "text",

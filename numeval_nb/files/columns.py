@@ -37,7 +37,7 @@ _LESS_USUAL = {  # these may be other things, so they count only where no usual 
     **dict.fromkeys(["text", "question"], "squestion"),
     "id": "sampleid uid uuid idx",
 }
-_LEAST_USUAL = {"prediction": "messages message conversation", "id": "customid"}
+_LEAST_USUAL = {"prediction": "messages message conversation executed", "id": "customid"}
 USUAL_INPUTS = (
     ("premise", "hypothesis"),
     ("question", "option 1", "option 2"),

@@ -82,10 +82,18 @@ def _with_paths(row: Row) -> Row:
     return replace(row, cells={**row.cells, **cells}, paths=tuple(paths))
 
 # %% ../../nbs/files/reading.ipynb #9af75fbf
-def _checked(rows: Iterable[Row], source: object, wanted: Wanted) -> Iterator[Row]:
+def _without_prompts(rows: Iterator[Row], wanted: Wanted) -> Iterator[Row]:
+    for row in rows:
+        if tuple(row.cells) == ("prompt",) and not wanted.met_by(("prompt",)):
+            following = next(rows, row)
+            row = following if "executed" in following.cells else row  # or else it is refused
+        yield row
+
+
+def _checked(rows: Iterator[Row], source: object, wanted: Wanted) -> Iterator[Row]:
     "`rows`, of which there must be some, each with the `wanted` columns."
     keys = None
-    for row in map(_with_paths, rows):
+    for row in map(_with_paths, _without_prompts(rows, wanted)):
         if tuple(row.cells) != keys and not wanted.met_by(keys := tuple(row.cells)):
             missing = [part for part in wanted.parts if not row.find(part)]
             name = repr(wanted.reading.spelling(missing[:1])) if missing else "input"

@@ -225,7 +225,7 @@ def comparison_of(first: Scores, second: Scores) -> Comparison:
 def compare(
     a: RowSource,
     b: RowSource,
-    metric: str = "number",
+    metric: str | None = None,
     *,
     official: bool = False,
     columns: Mapping[str, str] | None = None,

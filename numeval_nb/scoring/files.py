@@ -129,14 +129,22 @@ def checked_tolerance(tolerance: float | str | None) -> str | None:
     return text
 
 
+def _each_by_its_kind(rows: _Numbered, tolerance: str | None) -> _Marks:
+    for number, row in rows:
+        kind = row.metric("mixed") if isinstance(row, LoggedRow) else "number"
+        yield from marks_of([(number, row)], kind, False, tolerance if kind == "number" else None)
+
+
 def marks_of(
     rows: _Numbered, metric: str, official: bool = False, tolerance: str | None = None
 ) -> _Marks:
     "The judgement of each of `rows`, under its number."
     if official and metric != "drop":
         raise NumevalError("--official applies to --metric drop")
-    if tolerance and metric != "number":
+    if tolerance and metric not in ("number", "mixed"):
         raise NumevalError("--tolerance applies to --metric number")
+    if metric == "mixed":
+        return _each_by_its_kind(rows, tolerance)
     rows = _suited(rows, metric)
     if metric == "choice":
         return _by_choice(rows)

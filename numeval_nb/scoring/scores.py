@@ -22,7 +22,7 @@ from ..files.reading import RowSource, name_of
 from ..files.rows import Row
 from .files import checked_tolerance, marks_of, question_in
 from .judge import Judgement
-from .outputs.logged import SCORED, LoggedRow, Status
+from .outputs.logged import METRICS, SCORED, LoggedRow, Status
 from .outputs.reading import output_rows
 from .samples import Questions, digest, mean_over_groups, sampling
 
@@ -265,13 +265,10 @@ def _scores(tally: _Tally, items: Sequence[dict[str, Any]], metric: str, officia
     )
 
 # %% ../../nbs/scoring/scores.ipynb #5c199cd9
-_METRICS = {name: name for name in ("number", "choice", "drop")}
-
-
 def scores_of(
     source: RowSource,
     name: str,  # for errors, if `source` is not a file
-    metric: str,
+    metric: str | None,  # by default, the one that its first row calls for
     official: bool,
     reading: Reading,
     tolerance: float | str | None = None,
@@ -279,14 +276,16 @@ def scores_of(
     visit: Callable[[int, LoggedRow], None] | None = None,  # is called with each reply that counts
 ) -> Scores:
     "The score of `source`. Without `keep_items`, a file need not fit in memory."
-    metric = look_up("metric", metric, _METRICS)
+    if metric is not None:
+        metric = look_up("metric", metric, {name: name for name in METRICS})
     tolerance = checked_tolerance(tolerance)
+    metric, rows = output_rows(source, name, reading, metric)
     tally = _Tally()
     items = list[dict[str, Any]]()
     cut_off = set[int]()
 
     def scored_rows() -> Iterator[tuple[int, Row]]:
-        for row in output_rows(source, name, reading, metric):
+        for row in rows:
             if row.status == "missing":
                 tally.statuses["missing"] += 1
                 continue
@@ -320,7 +319,7 @@ def reading_of(
 
 def score(
     outputs: RowSource,
-    metric: str = "number",
+    metric: str | None = None,
     *,
     official: bool = False,
     columns: Mapping[str, str] | None = None,
@@ -331,7 +330,8 @@ def score(
     """Score predictions against gold answers, as `numeval score` does.
 
     `outputs` is a path, a list of dictionaries, a pandas DataFrame or a `datasets.Dataset`.
-    `metric` is `number`, `choice` or `drop`. `columns` names any column that is not found, as in
+    `metric` is `number`, `choice` or `drop`. By default it is `choice` where the gold answers are
+    letters of options, and otherwise `number`. `columns` names any column that is not found, as in
     `{"gold": "Truth"}` or `{"gold": "origin.answer"}`. A number within `tolerance` of the gold
     one is right.
     """

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...files.rows import Row
-from .logged import LoggedRow, variant_cells
+from .logged import LoggedRow, exported_kind, variant_cells
 from ..replies.statements import final_answer
 
 LOGGED = ("doc", "target", "resps", "arguments")
@@ -87,6 +87,7 @@ def _logged(row: Row) -> list[LoggedRow]:
             position=position,
             epoch=epoch,
             ranked=ranked,
+            kind=exported_kind(log["doc"]),
         )
         for epoch, reply in enumerate(replies, 1)
     ]

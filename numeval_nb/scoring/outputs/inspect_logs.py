@@ -18,7 +18,7 @@ from typing import Any
 from ...core import NumevalError
 from ...files.text import opened, read_bytes
 from ..endings import ending
-from .logged import LoggedRow, Status, variant_cells
+from .logged import LoggedRow, Status, exported_kind, variant_cells
 
 # %% ../../../nbs/scoring/outputs/inspect_logs.ipynb #df037770
 _OPENING = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
@@ -86,6 +86,7 @@ def _row(sample: Any, path: Path, positions: Mapping[object, int]) -> LoggedRow:
     gold, *others = [target] if isinstance(target, str) else target or [""]
     if sample.get("choices") and gold in tuple(ascii_uppercase):
         gold = f"({gold})"  # it is an option's letter, even if another option has it as its text
+    metadata = sample.get("metadata") or {}
     cells = {
         "id": sample["id"],
         "question": _text(asked, attachments),
@@ -93,7 +94,7 @@ def _row(sample: Any, path: Path, positions: Mapping[object, int]) -> LoggedRow:
         "gold": gold,
         "alternatives": others,
         "choices": sample.get("choices"),
-        **variant_cells(sample.get("metadata") or {}),
+        **variant_cells(metadata),
     }
     return LoggedRow(
         f"{path}, sample {sample['id']}",
@@ -102,6 +103,7 @@ def _row(sample: Any, path: Path, positions: Mapping[object, int]) -> LoggedRow:
         epoch=int(sample["epoch"]),
         several_targets=bool(others),
         status=_status(sample, reply),
+        kind=exported_kind(metadata),
     )
 
 # %% ../../../nbs/scoring/outputs/inspect_logs.ipynb #2818ddab

@@ -12,6 +12,7 @@ from os import PathLike
 from pathlib import Path
 
 from ...files.columns import Reading
+from ...files.options import list_in
 from ...files.reading import RowSource, iter_rows
 from .cells import one_reply_each
 from .harness import LOGGED, as_outputs
@@ -27,12 +28,23 @@ def _file(source: RowSource) -> Path | None:
     return path if path and str(path) != "-" and path.is_file() else None
 
 
-def _rows(source: RowSource, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
+def _rows(
+    source: RowSource, name: str, reading: Reading, metric: str | None
+) -> Iterator[LoggedRow]:
     if (path := _file(source)) and is_inspect_log(path):
         logged = replace(reading, columns=())
         return (replace(row, reading=logged) for row in inspect_rows(path))
     rows = iter_rows(source, ["prediction", "gold"], reading, or_else=[LOGGED], name=name)
     return one_reply_each(as_outputs(rows), as_spans=metric == "drop")
+
+
+def _metric_shown(rows: Iterable[LoggedRow]) -> str:
+    "`number`, unless the first of `rows` shows that its answers are not to be marked so."
+    row = next(row for row in rows if row.status != "missing")
+    if row.kind:
+        return "mixed"
+    is_letter = re.fullmatch(r"\(?[A-Za-z]\)?", str(row.cells[row.column("gold")]).strip())
+    return "choice" if row.ranked or (is_letter and list_in(row, "choices")) else "number"
 
 
 def _has_gold(row: LoggedRow, metric: str) -> bool:
@@ -67,21 +79,27 @@ def _with_comma(row: LoggedRow) -> LoggedRow:
     return replace(row, decimal_comma=True)
 
 
-def output_rows(source: RowSource, name: str, reading: Reading, metric: str) -> Iterator[LoggedRow]:
-    "A row for each reply in `source`. If it is not a file, errors call it `name`."
+def _settled(row: LoggedRow, metric: str, comma: bool) -> LoggedRow:
+    if row.status in ("missing", "failed"):
+        return row
+    if not _has_gold(row, metric):
+        return replace(row, status="skipped")
+    return _with_comma(row) if comma and metric == "number" else row
+
+
+def output_rows(
+    source: RowSource, name: str, reading: Reading, metric: str | None = None
+) -> tuple[str, Iterator[LoggedRow]]:
+    "The metric, and a row for each reply in `source`. If it is not a file, errors call it `name`."
     rows = _rows(source, name, reading, metric)
-    comma = metric == "number" and reading.decimal == "comma"
-    if metric == "number" and reading.decimal is None:
+    if metric is None:
+        rows, ahead = tee(rows)
+        metric = _metric_shown(ahead)
+    comma = reading.decimal == "comma"
+    if metric in ("number", "mixed") and reading.decimal is None:
         if (path := _file(source)) and not is_inspect_log(path):
-            ahead = _rows(source, name, reading, metric)  # reading twice holds nothing in memory
+            comma = _writes_comma(_rows(source, name, reading, metric))  # which holds no rows
         else:
             rows, ahead = tee(rows)
-        comma = _writes_comma(ahead)
-        del ahead
-    for row in rows:
-        if row.status in ("missing", "failed"):
-            yield row
-        elif not _has_gold(row, metric):
-            yield replace(row, status="skipped")
-        else:
-            yield _with_comma(row) if comma else row
+            comma = _writes_comma(ahead)
+    return metric, (_settled(row, row.metric(metric), comma) for row in rows)

@@ -68,10 +68,10 @@ class Asked:
 
     @cached_property
     def scale(self) -> str:
-        "The scale word that it wants the answer in."
+        "The scale word that it wants the answer in: the last, as a table may come first."
         question = self.question.lower()
-        match = any(word in question for word in SCALES) and _IN_SCALE.search(question)
-        return match[1] if match else ""
+        found = any(word in question for word in SCALES) and _IN_SCALE.findall(question)
+        return found[-1] if found else ""
 
     @cached_property
     def power(self) -> int:

@@ -12,6 +12,8 @@ sphinx:
     html_context: {default_mode: auto}
     html_copy_source: false
     nb_merge_streams: true
+    # Pygments trips on a colon in the guard of a `case`, and then highlights the cell leniently.
+    suppress_warnings: [myst.domains, misc.highlighting_failure]
     # Jupyter Book's own list has sphinx_thebe, which leaves an error in each page's console.
     extensions:
       - jupyter_book

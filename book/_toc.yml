@@ -97,6 +97,7 @@ parts:
         title: Diagnosing a model
         sections:
           - {file: library/diagnosis/probes/index, title: The probes}
+          - {file: library/diagnosis/evidence/index, title: Weighing the evidence}
           - {file: library/diagnosis/views/index, title: Showing a report}
       - {file: library/tables/index, title: Tables and verdicts}
       - file: library/studies/index

@@ -26,6 +26,7 @@ sphinx:
       - sphinx_external_toc
       - sphinx_togglebutton
     use_jupyterbook_latex: false
+    default_role: literal
     autodoc_member_order: bysource
     autodoc_preserve_defaults: true
     html_theme_options: {navbar_persistent: [], use_download_button: false, collapse_navbar: true}

@@ -21,6 +21,7 @@ parts:
       - file: manual/score
       - file: manual/compare
       - file: manual/perturb
+      - file: manual/harness
       - file: manual/train
       - file: manual/reproduce
       - file: manual/cluster
@@ -35,7 +36,6 @@ parts:
       - file: manual/numerals
       - file: manual/programs
       - file: manual/systems
-      - file: manual/harness
       - file: manual/data
       - file: manual/profiles
       - file: manual/runs

@@ -74,7 +74,7 @@ function* faintText(view) {
 
 // A cell is clipped if it reaches beyond the screen, or beyond a box that scrolls.
 function* hiddenValues(view) {
-  for (const cell of view.document.querySelectorAll(".sheet :is(td, th), .is-measured")) {
+  for (const cell of view.document.querySelectorAll("article :is(td, th), .is-measured")) {
     const range = view.document.createRange();
     range.selectNodeContents(cell);
     let edge = view.innerWidth;

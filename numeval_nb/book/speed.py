@@ -63,6 +63,6 @@ def run_sheets(records: Sequence[dict[str, Any]]) -> list[Sheet]:
     for number, record in enumerate(records, 1):
         workloads = dict.fromkeys(row["workload"] for row in record["rows"])
         sheet = bench_sheet(record)
-        title = f"Run {number}: {', '.join(workloads)}"
+        title = f"Run {number}, in {record['environment']['precision']}: {', '.join(workloads)}"
         sheets.append(replace(sheet, title=title, subtitle=sheet.heading, labels=2))
     return sheets

@@ -133,7 +133,8 @@ def _is_wide(sheet: Sheet) -> bool:
 
     def characters(column: Sequence[str]) -> int:
         longest_word = max((len(word) for cell in column for word in cell.split()), default=0)
-        return 2 + max(longest_word, min(16, max(map(len, column[1:]), default=0)))
+        longest_cell = max(map(len, column[1:]), default=0)
+        return 2 + max(longest_word, min(16, longest_cell), longest_cell // 6)
 
     return sum(map(characters, zip(*sheet.text_rows, strict=True))) > 50
 

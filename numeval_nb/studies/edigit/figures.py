@@ -71,7 +71,7 @@ def review_sheet(review: _Record) -> Sheet:
     wrong = [[i["old"], i["new"], i["fault"]] for i in items if not i["right"]]
     note = f"Judged right: {score}. Model-labelled; no person has checked these."
     title = f"Wrong answers in a random sample of those that {review['operation']} changes"
-    return Sheet(title, [["Old answer", "New answer", "Fault"], *wrong], [note])
+    return Sheet(title, [["Old answer", "New answer", "Fault"], *wrong], [note], labels=0)
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #a74cd410
 def pieces_figure(reading: Reading) -> Chart | None:

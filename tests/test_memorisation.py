@@ -57,7 +57,7 @@ def test_every_figure_is_on_the_problems_that_all_sets_have():
     assert found.same_length.accuracy.value == 75
     assert found.same_length.right_in_every_variant.value == 50
     table = memorisation_sheet({"<m>": found})
-    assert [row[1] for row in table.rows[1:]] == ["original", "same length", "longer"]
+    assert [row[2] for row in table.rows[1:]] == ["original", "same length", "longer"]
     with pytest.raises(NumevalError, match="no problem has a reply"):
         memorisation(replies(1), {"other": [True]}, None)
 

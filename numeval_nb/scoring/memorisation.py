@@ -122,16 +122,16 @@ def _percent(score: Estimate) -> str:
 
 def memorisation_sheet(models: Mapping[str, Memorisation]) -> Sheet:
     "The verdicts on `models`, by name, with a row for each set of questions."
-    rows = [["Model", "Numbers", "Right, %", "In every variant", "Change", "p", "Verdict"]]
+    rows = [["Model", "Verdict", "Numbers", "Right, %", "In every variant", "Change", "p"]]
     notes = []
     for name, found in models.items():
-        rows.append([name, "original", _percent(found.originals), "", "", "", found.verdict])
+        rows.append([name, found.verdict, "original", _percent(found.originals), "", "", ""])
         for numbers, score in (("same length", found.same_length), ("longer", found.longer)):
             if score:
                 shares = map(_percent, (score.accuracy, score.right_in_every_variant))
                 change = score.change.points.replace(" points", "")
                 p = score.change.p_text.removeprefix("p ").removeprefix("= ")
-                rows.append(["", numbers, *shares, change, p, ""])
+                rows.append(["", "", numbers, *shares, change, p])
         notes.append(f"{name}, on {found.problems:,} problems: {found.reason}")
     notes.append("A change is in points, from the row above. Intervals are 95%, over problems.")
-    return Sheet("Is the score memorised?", rows, notes, labels=2)
+    return Sheet("Is the score memorised?", rows, notes, labels=3)

@@ -100,4 +100,5 @@ def failure_sheet(pair: _Record) -> Sheet:
     "A problem that a model solved, above the version of it that the model missed."
     rows = [["Question", "Right answer", "Reply"]]
     rows += [[mark["question"], mark["gold"], mark["reply"]] for mark in pair.values()]
-    return Sheet(f"Solved as given, and then missed ({pair['changed']['cell']})", rows, labels=0)
+    version = pair["changed"]["cell"].partition("/")[2]
+    return Sheet(f"Solved as given, and then missed ({version})", rows, labels=0)

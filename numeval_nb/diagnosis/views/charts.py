@@ -25,7 +25,8 @@ def _curve(found: LengthCurve, model: str) -> Iterator[Chart]:
     caption = f"breaks at length {breaks_at}" if breaks_at else "no break was confirmed"
     if points and isinstance(found, OperationCurve):
         level = float(RELIABLE), "reliable"
-        caption = "it lacks the skill" if found.curve["lacks_skill"] else caption
+        if found.curve["lacks_skill"]:
+            caption = "it lacks the skill, counting more two-digit questions than are drawn here"
     elif points and (breaks_at or has_room(found.curve["points"][0])):
         level = points[0]["chance"], "chance"
     else:

@@ -67,7 +67,7 @@ def _by(row: Measurement) -> str:
 
 def _within(row: Measurement) -> str:
     low, high = row["interval"]
-    return f"a change of {low:+.0f} to {high:+.0f} points"
+    return f"a change of {low:+z.0f} to {high:+z.0f} points"
 
 
 def _short_of_a_loss(row: Measurement, unit: str) -> str:
@@ -78,7 +78,7 @@ def _short_of_a_loss(row: Measurement, unit: str) -> str:
         return f"no loss of {MARGIN} points or more ({_within(row)})"
     if not row["needed"]:
         return f"cannot tell ({_within(row)}), as {_CUT_OFF}"
-    return f"cannot tell ({_within(row)}), but about {row['needed']:,} {unit} would"
+    return f"cannot tell ({_within(row)}), but about {row['needed']:,} {unit} would tell"
 
 
 def _names(rows: Sequence[Measurement]) -> str:
@@ -311,8 +311,8 @@ def _worked_problems(found: WorkedProblems) -> Iterator[str]:
         return
     yield score
     yield from (_version(found, version) for version in found.versions)
-    if won := [f"{_by(row)} for {row['name']}" for row in found.interpreter if gains(row)]:
-        yield f"With {INTERPRETER}, it gains {'; '.join(won)}."
+    if won := [f"{row['name']}, {_by(row)}" for row in found.interpreter if gains(row)]:
+        yield f"With {INTERPRETER}, it gains: {'; '.join(won)}."
 
 
 @sentences.register

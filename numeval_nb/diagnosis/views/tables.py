@@ -37,8 +37,8 @@ def _change(row: Measurement) -> str:
         return ""
     if not row["enough"]:
         return "cannot tell"
-    interval = " ({:+.0f} to {:+.0f})".format(*row["interval"]) if row["interval"] else ""
-    return f"{row['change']:+.0f}{interval}{', significant' if row['clear'] else ''}"
+    interval = " ({:+z.0f} to {:+z.0f})".format(*row["interval"]) if row["interval"] else ""
+    return f"{row['change']:+z.0f}{interval}{', significant' if row['clear'] else ''}"
 
 
 def _counts(row: Measurement) -> str:

@@ -4,6 +4,7 @@
 __all__ = ['STUDY']
 
 # %% ../../../nbs/studies/edigit/study.ipynb #a155feeb
+from ...core import short_name
 from ...runs.specs import TrainingSpec
 from ...runs.store import Record
 from .claims import EDIGIT_CLAIMS
@@ -21,6 +22,7 @@ from ..study import Study, published_in
 def _describe(training: Record) -> dict[str, str]:
     return {
         "Reader": TrainingSpec.model_validate(training.spec).title,
+        "Encoder": short_name(training.model),
         "Rows": f"{training.metrics['rows']:,}",
         "With no match": f"{training.metrics['skipped']:,}",
         "Truncated": f"{training.metrics['truncated']:,}",

@@ -4,6 +4,7 @@
 __all__ = ['ablation_figure']
 
 # %% ../../../nbs/studies/scalefree/figures.ipynb #739323d2
+from ...core import short_name
 from ...display import charts
 from ...display.charts import BLUE, ORANGE, Chart
 from ...tables.notes import measured
@@ -20,9 +21,8 @@ def ablation_figure(reading: Reading) -> Chart | None:
         return None
     ways = [cell.setting.removesuffix(" minus digits") for cell in cells]
     rows = list(dict.fromkeys(ways))
-    figure, (axes,) = charts.panels(
-        1.3 + 0.55 * len(rows), title="What the solver reads of a number"
-    )
+    title = f"What the solver reads of a number ({short_name(str(cells[0].model))})"
+    figure, (axes,) = charts.panels(1.3 + 0.55 * len(rows), title=title)
     for way, cell in zip(ways, cells, strict=True):
         shift, colour, marker = _MARKS[cell.dataset]
         style = {"color": colour, "marker": marker, "label": cell.dataset}

@@ -91,3 +91,14 @@ def test_the_scale_asked_for_comes_after_a_table_with_another():
     question = "Sales (in thousands): 140,800\nWhat were the sales? Give the answer in millions."
     assert number_match("The answer is 140.8 million.", "140.8", question)
     assert not number_match("The answer is 140.8 thousand.", "140.8", question)
+
+
+def test_a_figure_copied_from_a_table_may_have_its_scale(numeval, tmp_path):
+    asked = {"question": "What were the sales?", "answer_type": "span", "scale": "million"}
+    answers = ["$1,496.5"], ["795", "772"]
+    row = {"table": {"table": [["Sales", "$1,496.5"]]}, "paragraphs": []}
+    row["questions"] = [asked | {"answer": answer} for answer in answers]
+    one, two = (sample["metadata"] for sample in exported(numeval, tmp_path, [row]))
+    replies = "They were $1,496.5 million.", "1496.5", "$1,496.5 billion"
+    assert [judgement(one, reply).right for reply in replies] == [True, True, False]
+    assert "add no unit" in two["prompt"] and judgement(two, "795, 772").right

@@ -14,6 +14,7 @@ from .base import Cells, Format, Values
 from ..perturbation.offsets import Rewritten, typed_like
 from ...files.json_rows import json_cell, json_text
 from ...files.rows import Row
+from ...numerals.find import sole_value
 from ...numerals.programs import evaluate
 from ...solutions.problems import Problem
 from ...solutions.rewriting import new_solution, with_number
@@ -78,16 +79,23 @@ class TatQa(Format):
             "paragraphs": "\n".join(_line(part["text"]) for part in self._cell("paragraphs")),
             "question": self._asked["question"],
         }
+        scale = self._asked.get("scale") or ""
+        unit = _SCALES.get(scale, f" in {scale}s")
         if self._asked.get("answer_type") == "arithmetic":
-            scale = self._asked.get("scale") or ""
-            unit = _SCALES.get(scale, f" in {scale}s")
             texts["instruction"] = f"Give the answer{unit}, rounded to two decimal places."
+        elif scale and sole_value(self.gold) is not None:
+            texts["instruction"] = f"Give the answer{unit}."
+        elif scale:
+            texts["instruction"] = "Copy the answer as it is written, and add no unit."
         return texts
 
     @cached_property
     def gold(self) -> str:
         answer = self._asked["answer"]
-        return json_text(list(map(str, answer))) if isinstance(answer, list) else str(answer)
+        if not isinstance(answer, list):
+            return str(answer)
+        figure = str(answer[0]).strip("$£€% ") if len(answer) == 1 else ""
+        return figure if sole_value(figure) is not None else json_text(list(map(str, answer)))
 
     @property
     def working(self) -> str:

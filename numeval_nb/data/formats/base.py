@@ -20,6 +20,7 @@ from ...numerals.programs import decimal_text, evaluate
 from ...solutions.problems import Problem, problem_of
 from ...solutions.rewriting import new_solution, with_number
 from ...solutions.steps import Dropped, Solution
+from ...solutions.tables import rounded
 
 # %% ../../../nbs/data/formats/base.ipynb #0db942f0
 Cells = dict[str, Any]
@@ -58,6 +59,7 @@ class Format(ABC):
     signature: ClassVar[tuple[str, ...]] = ()  # in lower case
     inputs: ClassVar[tuple[str, ...]] = ()  # its columns of text, if they have no usual names
     label: ClassVar[str] = ""  # and that of its answer
+    places: ClassVar[int] = 2  # the decimals of an answer that is rounded
 
     def __init__(self, row: Row, named: Columns) -> None:
         self.row = row
@@ -148,7 +150,9 @@ class Format(ABC):
     def new_gold(self, values: Values) -> str:
         "The answer when the problem has `values`."
         answer = evaluate(self.problem.answer, values)
-        if answer.denominator > 1 and Fraction(decimal_text(answer)) != answer:
+        if self.problem.is_rounded:
+            answer = rounded(answer, self.places)
+        elif answer.denominator > 1 and Fraction(decimal_text(answer)) != answer:
             raise Dropped("its answer has no exact decimal")
         return with_number(self.gold, answer)
 

@@ -10,18 +10,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from .base import Cells, Format, Values
+from .base import Cells, Format
 from ..perturbation.offsets import Rewritten
 from ...files.options import list_in
-from ...numerals.programs import evaluate
 from ...solutions.code import read_code
 from ...solutions.problems import Problem
-from ...solutions.rewriting import with_number
 from ...solutions.steps import Dropped, Solution
-from ...solutions.tables import rounded, table_problem
+from ...solutions.tables import table_problem
 
 # %% ../../../nbs/data/formats/financemath.ipynb #30b37675
-_PLACES = 3
 _CHOOSES = re.compile(  # rules whose case a program has picked by looking at the old numbers
     r"(?i)\b(?:[FL]IFO|impair\w*|hurdle|water.?mark|lower of|cheapest|arbitrage|exercise|strike"
     r"|median|[a-z]+[nr]tiles?|deciles?|dilut\w+|m(?:ax|in)imum)\b"
@@ -35,6 +32,7 @@ class FinanceMath(Format):
     label = "ground_truth"
     solution_column = "python_solution"
     story = "question"
+    places = 3
 
     @property
     def columns(self) -> list[str]:
@@ -58,10 +56,7 @@ class FinanceMath(Format):
         written = Counter(number.value for number in solution.numbers)
         repeated = [number for number in solution.numbers if written[number.value] > 1]
         solution = replace(solution, constants=repeated)
-        return table_problem(self.question, self.question, solution, self.answer, _PLACES)
-
-    def new_gold(self, values: Values) -> str:
-        return with_number(self.gold, rounded(evaluate(self.problem.answer, values), _PLACES))
+        return table_problem(self.question, self.question, solution, self.answer, self.places)
 
     def with_texts(self, cells: Cells, texts: Mapping[str, Rewritten]) -> Cells:
         tables = [text.new for key, text in texts.items() if key.startswith("table")]

@@ -25,7 +25,6 @@ from ...solutions.lookalikes import SMALL
 from ...solutions.problems import Problem
 from ...solutions.rewriting import new_solution, with_number
 from ...solutions.steps import Dropped, Solution, unsigned_numerals, variable, variables_in
-from ...solutions.tables import rounded
 
 # %% ../../../nbs/data/formats/mathqa.ipynb #fe27c2cf
 _NOT_GENERAL = re.compile(
@@ -37,7 +36,6 @@ _NOT_GENERAL = re.compile(
 )
 _NUDGE = Fraction(1010, 1009)
 _LARGEST_COUNT = 12
-_PLACES = 2
 _PERCENT = re.compile(r" ?(?:%|per ?cent|p \. ?[ca]\b)")
 _NOT_LINEAR = re.compile(r"\b(?:area|volume|squares?|sq|cubes?|cubic|circle|radius|product)\b")
 _CONSTANTS = {  # besides those of the lexicon
@@ -111,7 +109,7 @@ class MathQa(Format):
             raise Dropped("its formula may hold only for its own numbers")
         solution = read_code(self.working)
         error = abs(solution.steps[0].result.value - self.answer)
-        if error and (self.answer.as_tuple().exponent != -_PLACES or self.answer < 1):
+        if error and (self.answer.as_tuple().exponent != -self.places or self.answer < 1):
             raise Dropped("its equation does not give its answer")
         return solution
 
@@ -137,11 +135,6 @@ class MathQa(Format):
             doubted |= old.keys() - amounts
         is_rounded = problem.solution.steps[0].result.value != self.answer
         return replace(problem, doubted=doubted, is_rounded=is_rounded)
-
-    def new_gold(self, values: Values) -> str:
-        if not self.problem.is_rounded:
-            return super().new_gold(values)
-        return with_number(self.gold, rounded(evaluate(self.problem.answer, values), _PLACES))
 
     def options(self, gold: str) -> tuple[str, ...]:
         old = self._offered

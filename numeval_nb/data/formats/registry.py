@@ -11,7 +11,7 @@ from .financemath import FinanceMath
 from .gsm8k import Gsm8k
 from .mathqa import MathQa
 from .mawps import Mawps, Placeholders
-from .python import Preamble, Python
+from .python import Python
 from .tatqa import TatQa
 from ...files.rows import Row
 from ...scoring.replies.statements import final_answer
@@ -24,7 +24,6 @@ FORMATS: list[type[Format]] = [
     Mawps,
     Placeholders,
     TatQa,
-    Preamble,
     Python,
     Equations,
     Gsm8k,

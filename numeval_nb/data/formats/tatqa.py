@@ -15,14 +15,12 @@ from ..perturbation.offsets import Rewritten, typed_like
 from ...files.json_rows import json_cell, json_text
 from ...files.rows import Row
 from ...numerals.find import sole_value
-from ...numerals.programs import evaluate
 from ...solutions.problems import Problem
-from ...solutions.rewriting import new_solution, with_number
+from ...solutions.rewriting import new_solution
 from ...solutions.steps import Dropped, Solution, read_formula
-from ...solutions.tables import rounded, table_problem
+from ...solutions.tables import table_problem
 
 # %% ../../../nbs/data/formats/tatqa.ipynb #6c5120f9
-_PLACES = 2
 _SCALES = {"percent": " as a percentage", "": ""}
 _FIELDS = {"table": {"table"}, "paragraphs": {"text"}, "questions": {"question", "answer"}}
 
@@ -114,10 +112,7 @@ class TatQa(Format):
 
     def traced(self) -> Problem:
         report = f"{self.texts['table']} {self.texts['paragraphs']}"
-        return table_problem(report, self.question, self.solution(), self.answer, _PLACES)
-
-    def new_gold(self, values: Values) -> str:
-        return with_number(self.gold, rounded(evaluate(self.problem.answer, values), _PLACES))
+        return table_problem(report, self.question, self.solution(), self.answer, self.places)
 
     def new_cells(self, values: Values, gold: str) -> Cells:
         answer = typed_like(self._asked["answer"], gold)

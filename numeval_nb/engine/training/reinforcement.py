@@ -11,10 +11,9 @@ from typing import Any
 from ...core import NumevalError, require_package
 from ...data.downloads import located
 from ...data.formats.registry import signatures
-from ...data.perturbation.driver import rows_of
 from ...data.tuning.epochs import fresh_epochs
 from ..instructions import chat_messages
-from ...scoring.files import RowSource
+from ...files.reading import RowSource, iter_rows
 from ...scoring.judge import number_match
 from ...scoring.scores import reading_of
 
@@ -68,7 +67,7 @@ def fresh_problems(
     source = located(data) if isinstance(data, str) else data
     named = inputs.split(",") if isinstance(inputs, str) else list(inputs)
     parts = [*(named or ["question"]), "label"]
-    rows = list(rows_of(source, parts, reading_of(columns, None, None), or_else=signatures()))
+    rows = list(iter_rows(source, parts, reading_of(columns, None, None), or_else=signatures()))
     sizes = [fresh] if isinstance(fresh, int) else fresh
 
     def stream() -> Iterator[dict[str, object]]:

@@ -65,7 +65,7 @@ def test_a_gpu_of_your_own_needs_its_record(dry_run, numeval, tmp_path):
 def test_a_total_says_what_it_leaves_out(dry_run, monkeypatch):
     monkeypatch.setattr(estimates, "_shape", lambda model: None)
     printed = dry_run("--gpu", "h100")[1]
-    assert "have no estimate" in printed and "roughly" not in printed
+    assert "no estimate" in printed and "roughly" not in printed
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_chapter_runs_one_table_or_lists_its_cost(tiny_profile, no_data, tmp_p
     values = {"profile": str(tiny_profile), "data": str(no_data), "runs": str(tmp_path / "runs")}
     given = Parameters.of(values | {"table": "mamet-7", "dry_run": True})
     given.reproduce("mamet")
-    assert "1 runs: roughly" in capsys.readouterr().out
+    assert "1 run: roughly" in capsys.readouterr().out
     assert list((tmp_path / "runs").iterdir()) == []
     with pytest.raises(NumevalError, match="unknown table 'mamet-7'"):
         given.reproduce("msat")

@@ -78,17 +78,18 @@ def dry_run(
 # %% ../../nbs/studies/dry_run.ipynb #7fac39ab
 def _total(pending: Sequence[Pending], machine: Machine) -> str:
     known = [run.minutes for run in pending if run.minutes is not None]
-    unknown = "have no estimate until their model or data is fetched"
+    runs = "1 run" if len(pending) == 1 else f"{len(pending)} runs"
+    unknown = "no estimate until the model or the data is fetched"
     if not known:
-        return f"{len(pending)} runs, which {unknown}."
+        return f"{runs}, with {unknown}."
     minutes = sum(known)
     time = f"{minutes / 60:,.1f} hours" if minutes >= 60 else f"{max(minutes, 1):.0f} min"
     memory = max(run.memory_gib or 0 for run in pending)
     where = f"in {machine.runtime.precision} on {machine.name}"
     total = f"roughly {time} and up to {memory} GiB, {where}."
     if left_out := len(pending) - len(known):
-        return f"{len(pending)} runs, of which {left_out} {unknown}.\nThe others: {total}"
-    return f"{len(pending)} runs: {total}"
+        return f"{runs}, {left_out} of them with {unknown}.\nThe others: {total}"
+    return f"{runs}: {total}"
 
 
 def dry_run_sheet(pending: Sequence[Pending], runner: Runner, gpu: str | None = None) -> Sheet:

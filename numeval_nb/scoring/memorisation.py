@@ -111,7 +111,10 @@ def memorisation(
     verdict, reason = _verdict(fresh.finding if fresh else None, length.finding if length else None)
     if verdict == "memorised" and corrected and _against(*corrected, problems).finding != "loss":
         verdict = "weak on long numbers" if length and length.finding == "loss" else "cannot tell"
-        reason += " Slips of arithmetic may explain that."
+        reason += (
+            " Slips of arithmetic account for most of that: the model may have memorised the "
+            "results, or find the new sums harder."
+        )
     accuracy = _accuracy(originals, problems)
     return Memorisation(verdict, reason, len(problems), accuracy, fresh, length)
 

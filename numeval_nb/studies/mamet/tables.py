@@ -258,8 +258,10 @@ _OURS = [
         "mamet-comparing",
         "Comparing Numbers, in the training range and far above it",
         *(
-            (f"MiniLM, {notation}", title, EncoderKey("MiniLM", "cn", form, data))
-            for form, notation in _NOTATIONS.items()
+            (f"{model}, {_NOTATIONS[form]}", title, EncoderKey(model, "cn", form, data))
+            for model in ("MiniLM", "BERT", "RoBERTa")
+            for form in _NOTATIONS
+            if (model, form) != ("BERT", "original")  # Table 1 has no such row
             for data, title in (("comparing", "below 200,000"), ("comparing-far", "4 to 5 million"))
         ),
     ),

@@ -65,6 +65,8 @@ def _show_variants(tally: "Tally", out: Path, as_json: bool) -> None:
     total = tally.kept + tally.dropped.total()
     dropped = dict(tally.dropped.most_common())
     lines = [f"{out}: {tally.written:,} rows, from {tally.kept:,} of {total:,} problems"]
+    if tally.with_other_solutions:
+        lines.append(f"--solutions has {tally.with_other_solutions:,} of their questions")
     if dropped:
         lines += ["", grid([{"dropped because": why, "rows": n} for why, n in dropped.items()])]
     values = {"kept": tally.kept, "written": tally.written, "dropped": dropped}
@@ -96,6 +98,10 @@ def _perturb(
     ] = False,
     variants: Annotated[int, Option(help="With those two: new rows for each problem.")] = 1,
     seed: Annotated[int, Option(help="With those two: the random seed.")] = 0,
+    solutions: Annotated[
+        list[Path] | None,
+        Option(help="With --fresh: programs or replies to the same questions. May be repeated."),
+    ] = None,
     dropped: Annotated[
         Path | None, Option(help="A new file for dropped rows and their reasons.")
     ] = None,
@@ -133,6 +139,7 @@ def _perturb(
         keep_label,
         load_selector(selector, ner_model),
         Reading.of(column, decimal, sheet),
+        [located(path, data) for path in solutions or ()],
     )
     tally = perturbation.write(located(file, data), Outputs(out, originals, dropped))
     show_counts = _show_tally if perturbation.op else _show_variants

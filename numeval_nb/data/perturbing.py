@@ -6,6 +6,7 @@ __all__ = ['Perturbation', 'Perturbed', 'perturb_dataset']
 # %% ../../nbs/data/perturbing.ipynb #ab1a9750
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 from ..core import NumevalError
@@ -35,8 +36,11 @@ class Perturbation:
     keep_label: bool = False
     selector: Selector = RULES
     reading: Reading = Reading()
+    solutions: Sequence[RowSource] = ()
 
     def __post_init__(self) -> None:
+        if self.solutions and self.recipe.fresh is None:
+            raise NumevalError("--solutions needs --fresh")
         if self.recipe.fresh is not None or self.recipe.distract:
             if self.op is not None or self.keep_label or self.selector is not RULES:
                 raise NumevalError(
@@ -62,7 +66,7 @@ class Perturbation:
         equation = self.equation and self.equation.strip().lower()
         named = Columns(inputs, equation, self.label.strip().lower())
         if self.op is None:
-            return freshen_file(source, self.recipe, outputs, named, self.reading)
+            return freshen_file(source, self.recipe, outputs, named, self.reading, self.solutions)
         perturber = Perturber(read_operation(str(self.op)), self.selector)
         return perturb_file(source, perturber, outputs, named, self.reading)
 
@@ -94,6 +98,14 @@ class Perturbed:
         return data_frame(self.rows)
 
 # %% ../../nbs/data/perturbing.ipynb #236ce80f
+def _sources(given: Any) -> list[RowSource]:
+    are_files = isinstance(given, list | tuple) and all(
+        isinstance(n, str | PathLike) for n in given
+    )
+    sources = given if are_files else [given]
+    return [located(source) if isinstance(source, str) else source for source in sources]
+
+
 def perturb_dataset(
     data: RowSource,
     op: str | None = None,
@@ -102,6 +114,7 @@ def perturb_dataset(
     variants: int = 1,
     seed: int = 0,
     distract: bool = False,
+    solutions: RowSource | Sequence[str | PathLike[str]] | None = None,
     inputs: str | Sequence[str] = (),
     equation: str | None = None,
     label: str = "answer",
@@ -115,8 +128,9 @@ def perturb_dataset(
 
     `data` is a path, a list of dictionaries, a pandas DataFrame, a `datasets.Dataset`, or the name
     of a fetched file such as `gsm8k-test`. Give an operation `op` such as `FACTOR(100)`; or else
-    `fresh`, the number of digits that new numbers gain, or `distract`, or both. The other
-    arguments are the command's options, and `columns` is as in `score`.
+    `fresh`, the number of digits that new numbers gain, or `distract`, or both. `solutions` is
+    given as `data` is, or as a list of files. The other arguments are the command's options, and
+    `columns` is as in `score`.
     """
     perturbation = Perturbation(
         op,
@@ -127,6 +141,7 @@ def perturb_dataset(
         keep_label,
         selector,
         reading_of(columns, decimal, sheet),
+        [] if solutions is None else _sources(solutions),
     )
     source = located(data) if isinstance(data, str) else data
     rows: list[dict[str, Any]] = []

@@ -18,7 +18,7 @@ from ..numerals.programs import Program, Step, leaves, steps, substituted
 from ..scoring.scorers import LABEL_ROUNDING, is_close
 from .checking import operand_name
 from .lookalikes import SMALL, listed_counts, unwritten_results
-from .quantities import Quantity, quantity
+from .quantities import Quantity, is_percentage, quantity
 from .steps import Dropped, Solution, variable, variables_in
 from .tracing import Origin, Trace, conversions, settled, trace
 
@@ -37,6 +37,7 @@ class Problem:
     has_distractors: bool  # whether a number that the solution ignores can be taken not to matter
     totals: Mapping[str, Program] = field(default_factory=dict)  # held variables that follow others
     is_rounded: bool = False  # whether its answer is, so that no step has to come out even
+    conditions: Sequence[Program] = ()  # formulas that new values must leave with their old signs
 
     @property
     def answer(self) -> Program:
@@ -67,14 +68,20 @@ class Problem:
                 places.setdefault(formula, []).append(number)
         return [(formula, Fraction(found[0].value), found) for formula, found in places.items()]
 
-    def require_real_operands(self, changing: Collection[str]) -> None:
-        "Drop the problem if one of the variables `changing` may only look like an operand."
+    def lookalikes(self) -> Iterator[tuple[set[str], str]]:
+        "The variables behind each number that may only look like an operand, and why it may."
         parts = self.question, self.quantities, self.operations
-        if any(str(count) in changing for count in listed_counts(*parts)):
-            raise Dropped("a number may count things that its question lists")
+        for count in listed_counts(*parts):
+            yield {str(count)}, "a number may count things that its question lists"
         for formulas in unwritten_results(*parts, self.has_distractors):
-            if any(variables_in(formula).intersection(changing) for formula in formulas):
-                raise Dropped("a number may be the result of an unwritten step")
+            names = set[str]().union(*map(variables_in, formulas))
+            yield names, "a number may be the result of an unwritten step"
+
+    def require_real_operands(self, changing: Collection[str]) -> None:
+        "Drop the problem if one of the variables `changing` is behind a lookalike."
+        for names, reason in self.lookalikes():
+            if names.intersection(changing):
+                raise Dropped(reason)
 
 # %% ../../nbs/solutions/problems.ipynb #4f1a52fa
 _MAX_OPERANDS = 200
@@ -143,6 +150,9 @@ class Formulas:
         return found
 
 # %% ../../nbs/solutions/problems.ipynb #323541f7
+_PART_OF_A_SHARE = re.compile(r"/| [-+] \w*(?:rate|percent|discount)")  # the 1 of 1/4 and 1 - rate
+
+
 def _uses(traced: Trace) -> Counter[Origin]:
     operands = (operand for step in traced.steps for operand in step.operands)
     return Counter(origin for operand in operands for origin in traced.origins[operand])
@@ -177,14 +187,15 @@ def _suspects(formulas: Formulas, solution: str, unused: Sequence[Numeral]) -> I
                 yield variables_in(formula)
     for step in traced.steps:
         for operand in step.operands:
-            is_bare_one = operand.value == 1 and not solution.startswith("/", operand.end)
+            is_bare_one = operand.value == 1 and not _PART_OF_A_SHARE.match(solution, operand.end)
             found = traced.origins[operand]
             if not found or (is_bare_one and found == [Origin("constant")]):
                 yield formulas.behind(Fraction(operand.value))
 
 # %% ../../nbs/solutions/problems.ipynb #7f2ac7ab
 _ROUNDING = (
-    r"(?i)\bround(?:ed|ing|s)? (?:it |this |that )?(?:up|down|to|off)|nearest|remainder of \d"
+    r"(?i)(?<!do )\bround(?:ed|ing|s)? (?:it |this |that )?(?:up|down|to|off)|nearest"
+    r"|remainder of \d++(?! ?- ?\d)"
 )
 _CHOOSING = (
     r"(?i)\b(?:or|either|which(?:ever)?|cho[os]+e\w*|choice|options?|best|better|most|least|"
@@ -230,9 +241,10 @@ def problem_of(
     quantities = [quantity(question, given) for given in traced.givens]
     unused = [] if has_distractors else _unused(traced)
     doubted = found.held.union(*_suspects(found, solution.text, unused))
+    percentages = {variable(given) for given in traced.givens if is_percentage(question, given)}
     for number, formula in formulas.items():
         if re.match(r" ?%|(?:st|nd|rd|th)\b|:\d\d", solution.text[number.end :]):
-            doubted |= variables_in(formula)
+            doubted |= variables_in(formula) - percentages
     for given in traced.givens:
         if question.endswith(("the other ", "the remaining "), 0, given.start):
             behind = found.behind(Fraction(given.value))

@@ -154,7 +154,14 @@ def _settled_operands(traced: Trace) -> dict[Numeral, list[Origin]]:
     for index in range(len(traced.givens)):
         given = Origin("given", index)
         users = [operand for operand, found in origins.items() if given in found]
-        if len(users) == 1 and set(origins[users[0]]) == {given, Origin("constant")}:
+        if len(users) != 1:
+            continue
+        yielding = {Origin("constant")}
+        if not traced.steps[-1].result.text:  # a program, which takes no step in its head
+            used = {s for n, found in origins.items() if n != users[0] for s in found}
+            places = {s.place for s in used if s.kind in ("given", "converted")}
+            yielding |= {Origin("converted", place) for place in places}
+        if set(origins[users[0]]) - yielding == {given}:
             origins[users[0]] = [given]
     return origins
 

@@ -9,18 +9,32 @@ import re
 from collections.abc import Collection
 from decimal import Decimal
 
-from ...numerals.lexicon import PLURAL
+from ...numerals.lexicon import MEASURE, MONTH, PLURAL
 from ...solutions.quantities import quantity
 from ...solutions.rewriting import Edit
 from ...solutions.steps import numbers_in
 
 # %% ../../../nbs/data/perturbation/distractors.ipynb #d897fbbd
 _SENTENCES = (
-    "A story in the newspaper mentions {}.",
-    "A neighbor once read about {} in a magazine.",
-    "A radio show about another town mentioned {}.",
-    "An old book in the library has a tale about {}.",
-    "A stranger on a bus was overheard talking about {}.",
+    "{who} once wrote down {amount} by mistake, and crossed that out.",
+    "{who} first guessed {amount}, but the guess was wrong.",
+)
+_PLANS = ("{who} considered another {amount}, but decided against that.",)
+_OFFERS = (  # of things that can be handed over
+    "{who} was offered another {amount}, but said no.",
+    "{who} asked for another {amount}, but did not get any.",
+)
+_NOT_GOODS = (
+    rf"{MEASURE}|people|children|families|(?:kid|student|boy|girl|friend|guest|player|member"
+    r"|teacher|passenger|customer|client|cousin|worker|employee|adult)s"
+)
+_SUBJECT = re.compile(
+    r"(?:\A|(?<=[.?!,] )|(?<=\s\s)|(?<=[Ii]f )|(?<=and ))((?:(?:Mrs?|Ms|Dr)\.? )?[A-Z][a-z]+)"
+    r"(?= and [A-Z]| (?!his|this|its)(?:had|is|can|[a-z]+(?:ed|s|ght|ent|ade|got|ave|ook|old))\b)"
+)
+_NO_NAME = re.compile(
+    rf"(?:{MONTH}|\w+day|An?|The(?:re|n|y)?|This|That|S?[Hh]e|It|We|I[fn]|At|On|Each|One"
+    r"|How|Wh\w+|\w+(?:body|one|thing|ing)|Some|All|Both|After|Before|For|Most)\Z"
 )
 _SENTENCE_START = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b[MD][rs]\.)(?<!Mrs\.)(?<!St\.)(?<=[.?!])\s+(?=[A-Z])"
@@ -31,13 +45,25 @@ _THINGS = re.compile(
 _REFERS_BACK = re.compile(r"(?i)\b(?:it|its|they|them|their|this|that|these|those)\b")
 
 
+def _people(text: str) -> list[str]:
+    "The names that are subjects in `text`, in order. One must recur, or be called *he* or *she*."
+    has_pronoun = re.search(r"(?i)\b(?:s?he|his|her)\b", text)
+    return [
+        name
+        for name in _SUBJECT.findall(text)
+        if not (_NO_NAME.match(name) or numbers_in(name) or re.search(rf"\b{name.lower()}\b", text))
+        if has_pronoun or text.count(name) > 1
+    ]
+
+
 def _amounts(question: str) -> list[tuple[Decimal, str]]:
     "The numbers of `question` that count something, each with a template such as `{} figs`."
     found = []
     for number in numbers_in(question):
         unit = quantity(question, number).unit
         if unit == "$":
-            found.append((number.value, "a prize of ${}"))
+            sign = next((sign for sign in "£€" if sign in question), "$")
+            found.append((number.value, f"{sign}{{}}"))
         elif unit and (things := _THINGS.match(question, number.end)):
             found.append((number.value, f"{{}} {things[1]}"))
     return found
@@ -45,13 +71,17 @@ def _amounts(question: str) -> list[tuple[Decimal, str]]:
 # %% ../../../nbs/data/perturbation/distractors.ipynb #92638b94
 def distractor(question: str, avoid: Collection[Decimal], rng: random.Random) -> Edit:
     "An insertion into `question`, with a number that is neither in it nor among `avoid`."
-    like, amount = rng.choice(_amounts(question) or [(Decimal(20), "{} visitors")])
+    amounts = _amounts(question)
+    goods = [found for found in amounts if not re.search(rf"\b(?:{_NOT_GOODS})", found[1])]
+    like, amount = rng.choice(goods or amounts or [(Decimal(20), "{}")])
     taken = {*avoid, *(number.value for number in numbers_in(question))}
     value = rng.randint(max(2, int(like) // 2), max(9, int(like)))
     while value in taken:
         value += 1
-    sentence = rng.choice(_SENTENCES).format(amount.format(value))
     place = max((match.end() for match in _SENTENCE_START.finditer(question)), default=0)
     if _REFERS_BACK.search(question, place):
         place = 0
-    return place, place, f"{sentence} "
+    names = [name for name in _people(question) if name in question[:place]][-1:]
+    who, *_ = names or _people(question) or ["Someone"]  # a later *she* may mean the last one
+    template = rng.choice([*_SENTENCES, *(_PLANS if amounts else ()), *(_OFFERS if goods else ())])
+    return place, place, template.format(who=who, amount=amount.format(value)) + " "

@@ -6,6 +6,7 @@ __all__ = ['MAX_DIGITS', 'Choices', 'choices', 'growing_sets', 'draw']
 # %% ../../../nbs/data/perturbation/drawing.ipynb #44fed19f
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -17,6 +18,8 @@ from ...core import NumevalError
 from .validator import Validator
 from ...numerals.programs import Program, Step, evaluate
 from ...solutions.problems import Problem
+from ...solutions.quantities import belongs_to_one_thing
+from ...solutions.shares import with_free_shares
 from ...solutions.steps import Dropped, variable, variables_in
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #33f8a6cc
@@ -79,6 +82,9 @@ def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
     for numeral in (q.numeral for q in problem.quantities if q.numeral.text[0].isalpha()):
         if choices(numeral.value, digits).high >= 1_000_000:  # too long to write in words
             limited.add(variable(numeral))
+    if digits > 1 and not problem.is_rounded:  # a company's report may be of any size
+        numerals = (q.numeral for q in problem.quantities)
+        limited |= {variable(n) for n in numerals if belongs_to_one_thing(problem.question, n)}
     rates = {variable(q.numeral) for q in problem.quantities if q.is_rate}
     free = [name for name in problem.values if name not in problem.held | limited]
     needed = variables_in(problem.answer)
@@ -136,9 +142,11 @@ class _Search:
         strides = {name: self.ranges[name].grain for name in names}
         try:
             results = self._mend(values, strides, rng)
+            if results is None or not self.validator.meets_conditions(values):
+                return None
         except NumevalError:  # a divisor came out as zero
             return None
-        if results is None or self.validator.why_not(results):
+        if self.validator.why_not(results):
             return None
         if any(_compare(values[a], values[b]) != order for (a, b), order in self.order.items()):
             return None
@@ -184,19 +192,20 @@ def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
     problem.require_real_operands(names)
     if not variables_in(problem.answer) & set(names):
         raise Dropped("every number that its answer depends on must stay")
-    sets: Sequence[Sequence[str]]
+    sets: list[Sequence[str]]
     if digits:
-        sets = growing_sets(problem, digits)
+        sets = [*growing_sets(problem, digits)[:_SETS_TRIED]]
     else:
         sets = [names, *(kept for kept in combinations(names, len(names) - 1) if kept)]
+        del sets[_SETS_TRIED:]
+        sets += [[name] for name in names if len(names) > 2]
     if not sets:
         raise Dropped("none of its numbers can grow")
     validator = Validator(problem)
-    return (_Search(validator, chosen, digits) for chosen in sets[:_SETS_TRIED])
+    return (_Search(validator, chosen, digits) for chosen in sets)
 
 
-def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
-    "Up to `count` different sets of new values, with quantities `digits` longer."
+def _found(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
     found: list[_Values] = []
     for search in _searches(problem, digits):
         failures = 0
@@ -212,3 +221,12 @@ def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[
     if not found:
         raise Dropped("no new numbers were found that keep its steps whole and in order")
     return found
+
+
+def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
+    "Up to `count` different sets of new values, with quantities `digits` longer."
+    if not digits and (freed := with_free_shares(problem)).held != problem.held:
+        with suppress(Dropped):
+            return _found(problem, digits, count, rng)
+        problem = freed
+    return _found(problem, digits, count, rng)

@@ -21,6 +21,7 @@ from .drawing import MAX_DIGITS, draw
 from .driver import Outputs, Perturbing, name_of, rows_of
 from .language import require_english
 from .offsets import Rewritten
+from .second_solutions import OtherSolutions, candidates
 from .tally import Tally
 from ...files.columns import Reading
 from ...files.rows import Row
@@ -135,15 +136,33 @@ def versions(
 
 
 def freshen_file(
-    source: RowSource, recipe: Recipe, outputs: Outputs, named: Columns, reading: Reading
+    source: RowSource,
+    recipe: Recipe,
+    outputs: Outputs,
+    named: Columns,
+    reading: Reading,
+    solutions: Sequence[RowSource] = (),
 ) -> Tally:
-    "Write the variants of each row of `source`."
+    "Write the variants of each row of `source`, with the help of any other `solutions`."
+    others = OtherSolutions(solutions)
+    tally = Tally()
 
     def variants(row: Row) -> list[Cells]:
-        return [version.cells for version in variants_of(format_of(row, named), recipe)]
+        form = format_of(row, named)
+        if replies := others.of(form):
+            tally.with_other_solutions += 1
+            *earlier, form = candidates(form, replies)
+            for candidate in earlier:
+                with suppress(Dropped):
+                    return [version.cells for version in variants_of(candidate, recipe)]
+        return [version.cells for version in variants_of(form, recipe)]
 
-    needed = [*(named.inputs or ["question"]), named.label]
-    rows = rows_of(source, needed, reading, or_else=signatures())
-    questions = (question for row in rows for question in format_of(row, named).questions())
-    perturbing = Perturbing(variants, ["source_row", "variant"], Tally())
-    return perturbing.write(questions, outputs, name_of(source))
+    def questions() -> Iterator[Row]:
+        needed = [*(named.inputs or ["question"]), named.label]
+        for row in rows_of(source, needed, reading, or_else=signatures()):
+            yield from format_of(row, named).questions()
+        if solutions and not tally.with_other_solutions:
+            raise NumevalError(f"{name_of(source)}: none of its questions is in --solutions")
+
+    perturbing = Perturbing(variants, ["source_row", "variant"], tally)
+    return perturbing.write(questions(), outputs, name_of(source))

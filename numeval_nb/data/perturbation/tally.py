@@ -27,6 +27,7 @@ class Tally:
     kept: int = 0
     written: int = 0  # variants, of which a problem with small numbers may have too few
     answer_changed: int = 0
+    with_other_solutions: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     first_dropped: dict[str, str] = field(default_factory=dict)  # a place for each reason
 

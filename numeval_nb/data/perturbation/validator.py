@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from ...core import NumevalError
 from ..formats.base import Values
-from ...numerals.programs import Program, calculate, decimal_text
+from ...numerals.programs import Program, calculate, decimal_text, evaluate
 from ...solutions.problems import Problem
 
 # %% ../../../nbs/data/perturbation/validator.ipynb #a005e4fd
@@ -47,6 +47,7 @@ class Validator:
             0 if problem.is_rounded or (fractions and step.operator != "/") else _scale(value)
             for step, value in zip(operations, self.old, strict=True)
         ]
+        self._signs = [_sign(evaluate(formula, problem.values)) for formula in problem.conditions]
 
     def results(self, values: Values) -> Iterator[Fraction]:
         "The result of each operation in turn."
@@ -60,6 +61,11 @@ class Validator:
     def is_even(self, position: int, result: Fraction) -> bool:
         "Whether `result` needs no more decimal places than that operation's did."
         return self.scales[position] % result.denominator == 0
+
+    def meets_conditions(self, values: Values) -> bool:
+        "Whether each of the problem's conditions has its old sign."
+        signs = (_sign(evaluate(formula, values)) for formula in self.problem.conditions)
+        return all(new == old for new, old in zip(signs, self._signs, strict=True))
 
     def why_not(self, results: Iterable[Fraction]) -> str | None:
         "Why the problem makes no sense with these `results`; None if it does."

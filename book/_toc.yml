@@ -21,6 +21,7 @@ parts:
       - file: manual/score
       - file: manual/compare
       - file: manual/perturb
+      - file: manual/harness
       - file: manual/train
       - file: manual/reproduce
       - file: manual/cluster
@@ -35,7 +36,6 @@ parts:
       - file: manual/numerals
       - file: manual/programs
       - file: manual/systems
-      - file: manual/harness
       - file: manual/data
       - file: manual/profiles
       - file: manual/runs
@@ -97,6 +97,7 @@ parts:
         title: Diagnosing a model
         sections:
           - {file: library/diagnosis/probes/index, title: The probes}
+          - {file: library/diagnosis/evidence/index, title: Weighing the evidence}
           - {file: library/diagnosis/views/index, title: Showing a report}
       - {file: library/tables/index, title: Tables and verdicts}
       - file: library/studies/index

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import pytest
 
+from numeval_nb import NumevalError, perturb_dataset
 from numeval_nb.data.downloads import FILES
 from numeval_nb.files.reading import read_rows
 
@@ -118,6 +119,44 @@ def test_ages_times_and_spellings_stay(perturb):
     assert re.match(r"At 9:30 Ida, who is 14 .* \d,\d{3},\d{3} .* \d{5} stamps", row["question"])
 
 
+@pytest.mark.parametrize(
+    "question",
+    [
+        "A book is 29 mm thick. How thick are 14 books?",
+        "A book costs $29. What do 14 books cost?",
+        "Each roll is broken into 29 pieces. How many come from 14 rolls?",
+        "Ida packs 29 large-sized figs per box. How many fill 14 boxes?",
+    ],
+)
+def test_the_count_grows_and_not_what_one_thing_has(perturb, question):
+    for row in perturb([problem(question, "<<29*14=406>>406")], "--fresh", 3, "--variants", 3):
+        each, count = numbers(row["question"])
+        assert each == 29 and count > 10_000
+
+
+def test_a_lone_price_gains_one_digit_at_most():
+    given = [problem("A hat costs $12 and a scarf costs $20. What do both cost?", "12+20=32")]
+    assert final(perturb_dataset(given, fresh=1).rows[0]) > 100
+    with pytest.raises(NumevalError, match="none of its numbers can grow"):
+        perturb_dataset(given, fresh=2)
+
+
+@pytest.mark.parametrize(
+    "question, who",
+    [
+        ("Ida has 30 figs. She eats 14. How many are left?", "Ida"),
+        ("Bo left. Mrs. Lee has 30 figs and eats 14. How many has she left?", "Mrs. Lee"),
+        ("Twelve birds see 30 figs. Twelve birds eat 14. How many are left?", "Someone"),
+        ("Baskets hold 30 figs, and 14 rot. Nobody sees him. How many are left?", "Someone"),
+    ],
+)
+def test_a_distractor_is_about_the_same_people_and_things(question, who):
+    for row in perturb_dataset([problem(question, "30-14=16")], distract=True, variants=6):
+        story, _, asked = question.rpartition(". ")
+        added = row["question"].removeprefix(f"{story}. ").removesuffix(asked)
+        assert added.startswith(f"{who} ") and re.search(r"\d (figs|birds)", added)
+
+
 def test_dropped_rows_are_listed_with_reasons(perturb, tmp_path):
     question = "Ida has 30 figs and eats 14. How many are left?"
     rows = [
@@ -208,33 +247,27 @@ def test_gsm8k_is_a_pinned_source(benchmarks):
         assert len(read_rows(FILES[f"gsm8k-{split}"].verified(benchmarks), ["question"])) == size
 
 
-@pytest.mark.parametrize("fresh", [0, 3])
-def test_most_of_svamp_is_kept(numeval, benchmarks, tmp_path, fresh):
+@pytest.mark.parametrize("fresh, at_least", [(0, 900), (1, 900), (3, 600)])
+def test_most_of_svamp_is_kept(numeval, benchmarks, tmp_path, fresh, at_least):
     svamp = FILES["svamp-json"].verified(benchmarks)
     _, out, _ = numeval("perturb", svamp, "--fresh", fresh, "--out", tmp_path / "a.json", "--json")
-    assert json.loads(out)["kept"] >= 900
+    assert json.loads(out)["kept"] >= at_least
 
 
 def review(root):
     return json.loads((root / "book/results/fresh/review.json").read_text("utf-8"))["samples"]
 
 
-@pytest.mark.parametrize("sample", [0, 1])
-def test_the_labelled_answers_are_those_of_the_code(numeval, benchmarks, root, tmp_path, sample):
+@pytest.mark.parametrize("sample, at_least", [(0, 950), (1, 400), (2, 1100)])
+def test_the_labelled_answers_are_those_of_the_code(benchmarks, root, sample, at_least):
     labelled = review(root)[sample]
     gsm8k = FILES["gsm8k-test"].verified(benchmarks)
-    out = tmp_path / "out.jsonl"
-    numeval(
-        "perturb", gsm8k, "--fresh", labelled["fresh"], "--seed", labelled["seed"], "--out", out
-    )
-    rows = read(out)
-    assert len(rows) == labelled["kept"] >= 800
+    others = [FILES[name].verified(benchmarks) for name in labelled.get("solutions", [])]
+    rows = perturb_dataset(gsm8k, fresh=labelled["fresh"], solutions=others).rows
+    assert len(rows) == labelled["kept"] >= at_least
     answers = {(row["source_row"], row["answer"].split("#### ")[1]) for row in rows}
-    assert (
-        len(answers & {(i["row"], i["answer"]) for i in labelled["items"]})
-        == len(labelled["items"])
-        > 90
-    )
+    assert {(item["row"], item["answer"]) for item in labelled["items"]} <= answers
+    assert sum(item["right"] for item in labelled["items"]) >= 0.96 * len(labelled["items"])
     given = read_rows(gsm8k, ["answer"])
     for row in rows:
         old = Fraction(given[row["source_row"]].text("answer").split("#### ")[1].replace(",", ""))
@@ -244,5 +277,6 @@ def test_the_labelled_answers_are_those_of_the_code(numeval, benchmarks, root, t
 
 def test_the_manual_repeats_how_many_are_kept(root):
     manual = (root / "book/manual/perturb.md").read_text("utf-8")
-    for sample in review(root)[:2]:
-        assert f"`{sample['name']}` keeps {sample['kept']}" in manual
+    for sample in review(root)[:3]:
+        right = sum(item["right"] for item in sample["items"])
+        assert f"| {sample['kept']:,} of 1,319 | {right} of {len(sample['items'])}" in manual

@@ -139,7 +139,7 @@ _PRICE = (
 _STOCK = r"(?:pounds?|lbs?|kg|kilograms?|tons?|gallons?|lit(?:er|re)s?|acres?) of\b"
 _OF_ONE_THING = (
     r"(?:slice|piece(?!s of)|part|page|chapter|serving|scoop|bite|shot|lap|round|set|rep|goal|run"
-    r"|floor|(?:class)?room|classe|row|seat|window|screen|lesson|movie|time|kilo|\w+[- ]?up)s\b"
+    r"|floor|(?:class)?room|classe|row|window|screen|lesson|movie|time|kilo|\w+[- ]?up)s\b"
 )
 _CLOSE = (
     r"(?:friend|classmate|cousin|(?:grand)?(?:child|son|daughter)|sibling|brother|sister|niece"

@@ -61,7 +61,7 @@ SOLVED = {
     ),
     "a number that is also a constant": (
         problem(
-            "Ida reads 7 pages a day for a week, then 30 pages. How many is that?",
+            "Ida sells 7 pens a day for a week, then 30 pens. How many is that?",
             "<<7*7=49>>49",
             "<<49+30=79>>79",
         ),
@@ -125,7 +125,7 @@ def test_ages_times_and_spellings_stay(perturb):
         "A book is 29 mm thick. How thick are 14 books?",
         "A book costs $29. What do 14 books cost?",
         "Each roll is broken into 29 pieces. How many come from 14 rolls?",
-        "Ida packs 29 large-sized figs per box. How many fill 14 boxes?",
+        "Ida packs 29 ripe figs per box. How many fill 14 boxes?",
     ],
 )
 def test_the_count_grows_and_not_what_one_thing_has(perturb, question):
@@ -194,16 +194,16 @@ def test_a_distractor_adds_one_number_and_keeps_the_answer(perturb, options):
 
 def test_an_equation_column_is_rewritten(perturb):
     given = {
-        "Body": "Ida has 30 figs and 8 plums. If she eats 12 figs",
+        "Body": "Ida has 30 figs and 8 plums. If she sells 12 figs",
         "Question": "How many more than 5 figs are left?",
         "Equation": "( ( 30.0 - 12.0 ) - 5.0 )",
         "Answer": 13.0,
     }
     for row in perturb([given], "--fresh", 3, "--variants", 5):
-        figs, plums, eaten, least = numbers(f"{row['Body']} {row['Question']}")
-        assert figs > eaten > plums > least > 1000
-        assert numbers(row["Equation"]) == [figs, eaten, least]
-        assert row["Answer"] == figs - eaten - least > 0
+        figs, plums, sold, least = numbers(f"{row['Body']} {row['Question']}")
+        assert figs > sold > plums > least > 1000
+        assert numbers(row["Equation"]) == [figs, sold, least]
+        assert row["Answer"] == figs - sold - least > 0
 
 
 def test_a_copy_of_the_question_follows_it(perturb):

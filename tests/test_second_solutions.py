@@ -98,7 +98,9 @@ def files(tmp_path):
 
 def test_the_command_takes_several_files(numeval, files):
     others = ["--solutions", files["unrelated"], "--solutions", files["programs"]]
-    status, out, _ = numeval("perturb", files["given"], "--fresh", 0, "--out", files["out"], *others)
+    status, out, _ = numeval(
+        "perturb", files["given"], "--fresh", 0, "--out", files["out"], *others
+    )
     assert status == 0 and "from 1 of 1 problems\n--solutions has 1 of" in out
 
 
@@ -120,7 +122,9 @@ def test_bad_solutions_write_nothing(numeval, files, name, option, cause):
 
 SHARES = {
     "a percentage": (
-        problem("Of five dozen eggs, 25% crack. How many are whole?", "<<60*.25=15>>15", "60-15=45"),
+        problem(
+            "Of five dozen eggs, 25% crack. How many are whole?", "<<60*.25=15>>15", "60-15=45"
+        ),
         lambda cracked: 60 - 60 * cracked / 100,
     ),
     "two parts of a whole": (

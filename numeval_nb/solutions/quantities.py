@@ -164,7 +164,10 @@ def belongs_to_one_thing(question: str, numeral: Numeral) -> bool:
     if context.follows(_MONEY) or context.precedes(r" (?:dollar|cent|euro)s?\b"):
         is_price = context.follows(rf"\b(?:{_PRICE}{_CLAUSE}|(?:for|at|is|are|was|were|an?) \W?)")
         return is_price or context.precedes(r"(?: \w+)? (?:for|on) ")
-    if re.search(_SMALL_SETTING, context.sentence()) or context.follows(_HOLDS):
+    is_stock = context.follows(r"\bha[sd] ") and context.precedes(
+        r" \w+ and (?:eats|ate) \d+\b(?![/%])"
+    )
+    if (re.search(_SMALL_SETTING, context.sentence()) and not is_stock) or context.follows(_HOLDS):
         return True
     if context.precedes(rf" {FILLER}{_STOCK}"):
         return False

@@ -61,7 +61,7 @@ SOLVED = {
     ),
     "a number that is also a constant": (
         problem(
-            "Ida sells 7 pens a day for a week, then 30 pens. How many is that?",
+            "Ida reads 7 pages a day for a week, then 30 pages. How many is that?",
             "<<7*7=49>>49",
             "<<49+30=79>>79",
         ),
@@ -134,11 +134,12 @@ def test_the_count_grows_and_not_what_one_thing_has(perturb, question):
         assert each == 29 and count > 10_000
 
 
-def test_a_lone_price_gains_one_digit_at_most():
+def test_a_plausible_price_gains_one_digit_at_most():
     given = [problem("A hat costs $12 and a scarf costs $20. What do both cost?", "12+20=32")]
-    assert final(perturb_dataset(given, fresh=1).rows[0]) > 100
+    assert final(perturb_dataset(given, fresh=2).rows[0]) > 1000
+    assert final(perturb_dataset(given, fresh=1, plausible=True).rows[0]) > 100
     with pytest.raises(NumevalError, match="none of its numbers can grow"):
-        perturb_dataset(given, fresh=2)
+        perturb_dataset(given, fresh=2, plausible=True)
 
 
 @pytest.mark.parametrize(
@@ -247,23 +248,24 @@ def test_gsm8k_is_a_pinned_source(benchmarks):
         assert len(read_rows(FILES[f"gsm8k-{split}"].verified(benchmarks), ["question"])) == size
 
 
-@pytest.mark.parametrize("fresh, at_least", [(0, 900), (1, 900), (3, 600)])
-def test_most_of_svamp_is_kept(numeval, benchmarks, tmp_path, fresh, at_least):
+@pytest.mark.parametrize("fresh", [0, 3])
+def test_most_of_svamp_is_kept(numeval, benchmarks, tmp_path, fresh):
     svamp = FILES["svamp-json"].verified(benchmarks)
     _, out, _ = numeval("perturb", svamp, "--fresh", fresh, "--out", tmp_path / "a.json", "--json")
-    assert json.loads(out)["kept"] >= at_least
+    assert json.loads(out)["kept"] >= 900
 
 
 def review(root):
     return json.loads((root / "book/results/fresh/review.json").read_text("utf-8"))["samples"]
 
 
-@pytest.mark.parametrize("sample, at_least", [(0, 950), (1, 400), (2, 1100)])
+@pytest.mark.parametrize("sample, at_least", [(0, 800), (1, 800), (2, 400), (3, 1100)])
 def test_the_labelled_answers_are_those_of_the_code(benchmarks, root, sample, at_least):
     labelled = review(root)[sample]
     gsm8k = FILES["gsm8k-test"].verified(benchmarks)
     others = [FILES[name].verified(benchmarks) for name in labelled.get("solutions", [])]
-    rows = perturb_dataset(gsm8k, fresh=labelled["fresh"], solutions=others).rows
+    plausible = labelled.get("plausible", False)
+    rows = perturb_dataset(gsm8k, fresh=labelled["fresh"], plausible=plausible, solutions=others).rows
     assert len(rows) == labelled["kept"] >= at_least
     answers = {(row["source_row"], row["answer"].split("#### ")[1]) for row in rows}
     assert {(item["row"], item["answer"]) for item in labelled["items"]} <= answers
@@ -277,6 +279,6 @@ def test_the_labelled_answers_are_those_of_the_code(benchmarks, root, sample, at
 
 def test_the_manual_repeats_how_many_are_kept(root):
     manual = (root / "book/manual/perturb.md").read_text("utf-8")
-    for sample in review(root)[:3]:
+    for sample in review(root)[:4]:
         right = sum(item["right"] for item in sample["items"])
         assert f"| {sample['kept']:,} of 1,319 | {right} of {len(sample['items'])}" in manual

@@ -111,7 +111,7 @@ def test_the_command_takes_several_files(numeval, files):
         ("empty", "--fresh=0", "empty.jsonl, line 1"),
         ("nested", "--fresh=0", "nested.jsonl, line 1"),
         ("missing", "--fresh=0", "missing.jsonl"),
-        ("programs", "--distract", "--solutions needs --fresh"),
+        ("programs", "--distract", "need --fresh"),
     ],
 )
 def test_bad_solutions_write_nothing(numeval, files, name, option, cause):

@@ -96,8 +96,13 @@ def _perturb(
     distract: Annotated[
         bool, Option("--distract", help="Add a sentence with a number that does not matter.")
     ] = False,
-    variants: Annotated[int, Option(help="With those two: new rows for each problem.")] = 1,
-    seed: Annotated[int, Option(help="With those two: the random seed.")] = 0,
+    plausible: Annotated[
+        bool, Option("--plausible", help="Never grow what one thing costs or measures.")
+    ] = False,
+    variants: Annotated[
+        int, Option(help="With --fresh or --distract: new rows for each problem.")
+    ] = 1,
+    seed: Annotated[int, Option(help="With --fresh or --distract: the random seed.")] = 0,
     solutions: Annotated[
         list[Path] | None,
         Option(help="With --fresh: programs or replies to the same questions. May be repeated."),
@@ -132,7 +137,7 @@ def _perturb(
     _require_new(out, originals, dropped)
     perturbation = Perturbation(
         _operation(factor, add),
-        Recipe(fresh, variants, seed, distract),
+        Recipe(fresh, variants, seed, distract, plausible),
         split_names(inputs),
         equation,
         label,

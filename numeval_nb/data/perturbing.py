@@ -39,8 +39,8 @@ class Perturbation:
     solutions: Sequence[RowSource] = ()
 
     def __post_init__(self) -> None:
-        if self.solutions and self.recipe.fresh is None:
-            raise NumevalError("--solutions needs --fresh")
+        if (self.solutions or self.recipe.plausible) and self.recipe.fresh is None:
+            raise NumevalError("--solutions and --plausible need --fresh")
         if self.recipe.fresh is not None or self.recipe.distract:
             if self.op is not None or self.keep_label or self.selector is not RULES:
                 raise NumevalError(
@@ -114,6 +114,7 @@ def perturb_dataset(
     variants: int = 1,
     seed: int = 0,
     distract: bool = False,
+    plausible: bool = False,
     solutions: RowSource | Sequence[str | PathLike[str]] | None = None,
     inputs: str | Sequence[str] = (),
     equation: str | None = None,
@@ -134,7 +135,7 @@ def perturb_dataset(
     """
     perturbation = Perturbation(
         op,
-        Recipe(fresh, variants, seed, distract),
+        Recipe(fresh, variants, seed, distract, plausible),
         inputs.split(",") if isinstance(inputs, str) else list(inputs),
         equation,
         label,

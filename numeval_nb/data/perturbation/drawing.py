@@ -76,15 +76,18 @@ def _degree(formula: Program, growing: Sequence[str]) -> int:
     return degrees.get(formula.operator, max(left, right))
 
 
-def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
+def growing_sets(problem: Problem, digits: int, plausible: bool = False) -> list[tuple[str, ...]]:
     "The sets of variables that could grow together, the best first."
     limited = {variable(q.numeral) for q in problem.quantities if q.freedom != "free"}
     for numeral in (q.numeral for q in problem.quantities if q.numeral.text[0].isalpha()):
         if choices(numeral.value, digits).high >= 1_000_000:  # too long to write in words
             limited.add(variable(numeral))
+    singles = set[str]()
     if digits > 1 and not problem.is_rounded:  # a company's report may be of any size
         numerals = (q.numeral for q in problem.quantities)
-        limited |= {variable(n) for n in numerals if belongs_to_one_thing(problem.question, n)}
+        singles = {variable(n) for n in numerals if belongs_to_one_thing(problem.question, n)}
+    if plausible:
+        limited |= singles
     rates = {variable(q.numeral) for q in problem.quantities if q.is_rate}
     free = [name for name in problem.values if name not in problem.held | limited]
     needed = variables_in(problem.answer)
@@ -95,7 +98,7 @@ def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
         for names in combinations(free[:_MOST_VARIABLES], size):
             if needed & set(names) and all(_degree(step, names) in (0, 1) for step in operations):
                 unlike = sum(_degree(s.left, names) != _degree(s.right, names) for s in sums)
-                ranks[names] = (unlike, len(rates & set(names)), -size)
+                ranks[names] = (bool(singles & set(names)), unlike, len(rates & set(names)), -size)
     return sorted(ranks, key=ranks.__getitem__)
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #268df7ec
@@ -186,7 +189,7 @@ class _Search:
         return False
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #445f95e5
-def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
+def _searches(problem: Problem, digits: int, plausible: bool) -> Iterator[_Search]:
     "The searches to try in turn. Later ones change fewer numbers."
     names = [name for name in problem.values if name not in problem.held]
     problem.require_real_operands(names)
@@ -194,7 +197,7 @@ def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
         raise Dropped("every number that its answer depends on must stay")
     sets: list[Sequence[str]]
     if digits:
-        sets = [*growing_sets(problem, digits)[:_SETS_TRIED]]
+        sets = [*growing_sets(problem, digits, plausible)[:_SETS_TRIED]]
     else:
         sets = [names, *(kept for kept in combinations(names, len(names) - 1) if kept)]
         del sets[_SETS_TRIED:]
@@ -205,9 +208,9 @@ def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
     return (_Search(validator, chosen, digits) for chosen in sets)
 
 
-def _found(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
+def _found(searches: Iterator[_Search], count: int, rng: random.Random) -> list[_Values]:
     found: list[_Values] = []
-    for search in _searches(problem, digits):
+    for search in searches:
         failures = 0
         while failures < _TRIES:
             values = search.attempt(rng)
@@ -223,10 +226,12 @@ def _found(problem: Problem, digits: int, count: int, rng: random.Random) -> lis
     return found
 
 
-def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
+def draw(
+    problem: Problem, digits: int, count: int, rng: random.Random, plausible: bool = False
+) -> list[_Values]:
     "Up to `count` different sets of new values, with quantities `digits` longer."
     if not digits and (freed := with_free_shares(problem)).held != problem.held:
         with suppress(Dropped):
-            return _found(problem, digits, count, rng)
+            return _found(_searches(problem, digits, plausible), count, rng)
         problem = freed
-    return _found(problem, digits, count, rng)
+    return _found(_searches(problem, digits, plausible), count, rng)

@@ -39,6 +39,7 @@ class Recipe:
     variants: int = 1
     seed: int = 0
     distract: bool = False
+    plausible: bool = False  # drops a problem if only what one thing costs or measures can grow
 
     def __post_init__(self) -> None:
         if not all(isinstance(n, Integral) for n in (self.fresh or 0, self.variants, self.seed)):
@@ -84,7 +85,7 @@ def _redrawn(form: Format, recipe: Recipe) -> Iterator[tuple[list[Edit], str, Ce
         yield from (([], form.gold, {}) for _ in range(recipe.variants))
         return
     rng = random.Random(f"{recipe.seed}/{recipe.fresh}/{form.question}")
-    for values in draw(form.problem, recipe.fresh, recipe.variants, rng):
+    for values in draw(form.problem, recipe.fresh, recipe.variants, rng, recipe.plausible):
         gold = form.new_gold(values)
         yield question_edits(form.problem, values), gold, form.new_cells(values, gold)
 

@@ -38,9 +38,9 @@ class OtherSolutions:
         self._texts: dict[str, list[str]] = {}
         for source in sources:
             for row in rows_of(source, ["question"], Reading(), or_else=signatures()):
-                form = format_of(row, Columns())
-                if not form.questions():
+                if tuple(row.cells) == ("prompt",):  # Program of Thoughts' files open with theirs
                     continue
+                form = format_of(row, Columns())
                 cell = row.cells[
                     row.find("solution")
                     or row.find("prediction")

@@ -265,7 +265,9 @@ def test_the_labelled_answers_are_those_of_the_code(benchmarks, root, sample, at
     gsm8k = FILES["gsm8k-test"].verified(benchmarks)
     others = [FILES[name].verified(benchmarks) for name in labelled.get("solutions", [])]
     plausible = labelled.get("plausible", False)
-    rows = perturb_dataset(gsm8k, fresh=labelled["fresh"], plausible=plausible, solutions=others).rows
+    rows = perturb_dataset(
+        gsm8k, fresh=labelled["fresh"], plausible=plausible, solutions=others
+    ).rows
     assert len(rows) == labelled["kept"] >= at_least
     answers = {(row["source_row"], row["answer"].split("#### ")[1]) for row in rows}
     assert {(item["row"], item["answer"]) for item in labelled["items"]} <= answers

@@ -10,6 +10,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 from ...core import NumevalError
 from ..formats.base import Cells, Columns, Format, Values
@@ -41,13 +42,9 @@ class OtherSolutions:
                 if tuple(row.cells) == ("prompt",):  # Program of Thoughts' files open with theirs
                     continue
                 form = format_of(row, Columns())
-                cell = row.cells[
-                    row.find("solution")
-                    or row.find("prediction")
-                    or row.find("generated")
-                    or form.solution_column
-                ]
-                texts = cell if isinstance(cell, list) else [cell or ""]
+                found = filter(None, map(row.find, ("solution", "generated", "code", "prediction")))
+                cell = row.cells[next(found, None) or form.solution_column]
+                texts: list[Any] = cell if isinstance(cell, list) else [cell or ""]
                 if not all(type(text) is str for text in texts):
                     raise row.error("it needs a solution or a reply, as a text or a list of texts")
                 self._texts.setdefault(_key(form.question), []).extend(texts)

@@ -219,3 +219,12 @@ def test_the_manual_shows_what_its_sample_gives(numeval, root, tmp_path, monkeyp
     code = re.search("(?s)```python\n(.*?)```", page)[1]
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall("  # (.*)", code)
+
+
+def test_a_1_of_the_text_moves_with_its_equation():
+    rows = [
+        {"text": "Al has 5 figs and gets 1 more.", "sum": "5 + 1", "answer": 6},
+        {"text": "Al has 5 figs, gets 1 more, and then another.", "sum": "5 + 1 + 1", "answer": 7},
+    ]
+    (row,) = perturb_dataset(rows, "ADD(10)", inputs="text", equation="sum")
+    assert (row["sum"], row["answer"]) == ("15 + 11", 26)

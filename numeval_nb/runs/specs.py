@@ -38,7 +38,7 @@ _VERSIONS = {
     "chat": 1,  # how a prompt is put into a model's chat template
     "worked": 1,  # the prompts of a report, and how a solution is written after them
     "perturbation": 1,
-    "fresh": 1,  # new numbers for a user's worked problems
+    "fresh": 2,  # new numbers for a user's worked problems
     "redrawing": 1,
 }
 

@@ -11,7 +11,7 @@ from .validator import Validator
 from ...numerals.context import context_of
 from ...numerals.find import sole_value
 from ...numerals.operations import Change, Operation
-from ...numerals.programs import decimal_text, evaluate
+from ...numerals.programs import decimal_text, evaluate, leaves
 from ...numerals.words import find_number_words
 from ...solutions.problems import Problem, problem_of
 from ...solutions.quantities import defines_a_unit
@@ -32,7 +32,12 @@ def _new_values(problem: Problem, changes: Sequence[Change]) -> dict[str, Fracti
     used = variables_in(problem.answer)
     if moved & {"0", "1"} - used - problem.doubted:
         raise Dropped("its equation may rest on a number that it lacks")
-    if moved & problem.doubted or any(len(became[name]) > 1 for name in used):
+    doubted = set(problem.doubted)
+    written = sum(number.value == 1 for number in problem.solution.numbers)
+    stated = sum(quantity.numeral.value == 1 for quantity in problem.quantities)
+    if 0 < written == stated == leaves(problem.answer).count("1"):  # each 1 is one of the text's
+        doubted.discard("1")
+    if moved & doubted or any(len(became[name]) > 1 for name in used):
         raise Dropped("a number in its equation may be a constant")
     problem.require_real_operands(moved)
     return {name: min(new, default=Fraction(name)) for name, new in became.items()}

@@ -6,6 +6,7 @@ __all__ = ['MAX_DIGITS', 'Choices', 'choices', 'growing_sets', 'draw']
 # %% ../../../nbs/data/perturbation/drawing.ipynb #44fed19f
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -17,6 +18,8 @@ from ...core import NumevalError
 from .validator import Validator
 from ...numerals.programs import Program, Step, evaluate
 from ...solutions.problems import Problem
+from ...solutions.quantities import belongs_to_one_thing
+from ...solutions.shares import with_free_shares
 from ...solutions.steps import Dropped, variable, variables_in
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #33f8a6cc
@@ -73,12 +76,18 @@ def _degree(formula: Program, growing: Sequence[str]) -> int:
     return degrees.get(formula.operator, max(left, right))
 
 
-def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
+def growing_sets(problem: Problem, digits: int, plausible: bool = False) -> list[tuple[str, ...]]:
     "The sets of variables that could grow together, the best first."
     limited = {variable(q.numeral) for q in problem.quantities if q.freedom != "free"}
     for numeral in (q.numeral for q in problem.quantities if q.numeral.text[0].isalpha()):
         if choices(numeral.value, digits).high >= 1_000_000:  # too long to write in words
             limited.add(variable(numeral))
+    singles = set[str]()
+    if digits > 1 and not problem.is_rounded:  # a company's report may be of any size
+        numerals = (q.numeral for q in problem.quantities)
+        singles = {variable(n) for n in numerals if belongs_to_one_thing(problem.question, n)}
+    if plausible:
+        limited |= singles
     rates = {variable(q.numeral) for q in problem.quantities if q.is_rate}
     free = [name for name in problem.values if name not in problem.held | limited]
     needed = variables_in(problem.answer)
@@ -89,7 +98,7 @@ def growing_sets(problem: Problem, digits: int) -> list[tuple[str, ...]]:
         for names in combinations(free[:_MOST_VARIABLES], size):
             if needed & set(names) and all(_degree(step, names) in (0, 1) for step in operations):
                 unlike = sum(_degree(s.left, names) != _degree(s.right, names) for s in sums)
-                ranks[names] = (unlike, len(rates & set(names)), -size)
+                ranks[names] = (bool(singles & set(names)), unlike, len(rates & set(names)), -size)
     return sorted(ranks, key=ranks.__getitem__)
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #268df7ec
@@ -136,9 +145,11 @@ class _Search:
         strides = {name: self.ranges[name].grain for name in names}
         try:
             results = self._mend(values, strides, rng)
+            if results is None or not self.validator.meets_conditions(values):
+                return None
         except NumevalError:  # a divisor came out as zero
             return None
-        if results is None or self.validator.why_not(results):
+        if self.validator.why_not(results):
             return None
         if any(_compare(values[a], values[b]) != order for (a, b), order in self.order.items()):
             return None
@@ -178,27 +189,28 @@ class _Search:
         return False
 
 # %% ../../../nbs/data/perturbation/drawing.ipynb #445f95e5
-def _searches(problem: Problem, digits: int) -> Iterator[_Search]:
+def _searches(problem: Problem, digits: int, plausible: bool) -> Iterator[_Search]:
     "The searches to try in turn. Later ones change fewer numbers."
     names = [name for name in problem.values if name not in problem.held]
     problem.require_real_operands(names)
     if not variables_in(problem.answer) & set(names):
         raise Dropped("every number that its answer depends on must stay")
-    sets: Sequence[Sequence[str]]
+    sets: list[Sequence[str]]
     if digits:
-        sets = growing_sets(problem, digits)
+        sets = [*growing_sets(problem, digits, plausible)[:_SETS_TRIED]]
     else:
         sets = [names, *(kept for kept in combinations(names, len(names) - 1) if kept)]
+        del sets[_SETS_TRIED:]
+        sets += [[name] for name in names if len(names) > 2]
     if not sets:
         raise Dropped("none of its numbers can grow")
     validator = Validator(problem)
-    return (_Search(validator, chosen, digits) for chosen in sets[:_SETS_TRIED])
+    return (_Search(validator, chosen, digits) for chosen in sets)
 
 
-def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[_Values]:
-    "Up to `count` different sets of new values, with quantities `digits` longer."
+def _found(searches: Iterator[_Search], count: int, rng: random.Random) -> list[_Values]:
     found: list[_Values] = []
-    for search in _searches(problem, digits):
+    for search in searches:
         failures = 0
         while failures < _TRIES:
             values = search.attempt(rng)
@@ -212,3 +224,14 @@ def draw(problem: Problem, digits: int, count: int, rng: random.Random) -> list[
     if not found:
         raise Dropped("no new numbers were found that keep its steps whole and in order")
     return found
+
+
+def draw(
+    problem: Problem, digits: int, count: int, rng: random.Random, plausible: bool = False
+) -> list[_Values]:
+    "Up to `count` different sets of new values, with quantities `digits` longer."
+    if not digits and (freed := with_free_shares(problem)).held != problem.held:
+        with suppress(Dropped):
+            return _found(_searches(problem, digits, plausible), count, rng)
+        problem = freed
+    return _found(_searches(problem, digits, plausible), count, rng)

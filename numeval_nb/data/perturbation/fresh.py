@@ -21,6 +21,7 @@ from .drawing import MAX_DIGITS, draw
 from .driver import Outputs, Perturbing, name_of, rows_of
 from .language import require_english
 from .offsets import Rewritten
+from .second_solutions import OtherSolutions, candidates
 from .tally import Tally
 from ...files.columns import Reading
 from ...files.rows import Row
@@ -38,6 +39,7 @@ class Recipe:
     variants: int = 1
     seed: int = 0
     distract: bool = False
+    plausible: bool = False  # drops a problem if only what one thing costs or measures can grow
 
     def __post_init__(self) -> None:
         if not all(isinstance(n, Integral) for n in (self.fresh or 0, self.variants, self.seed)):
@@ -83,7 +85,7 @@ def _redrawn(form: Format, recipe: Recipe) -> Iterator[tuple[list[Edit], str, Ce
         yield from (([], form.gold, {}) for _ in range(recipe.variants))
         return
     rng = random.Random(f"{recipe.seed}/{recipe.fresh}/{form.question}")
-    for values in draw(form.problem, recipe.fresh, recipe.variants, rng):
+    for values in draw(form.problem, recipe.fresh, recipe.variants, rng, recipe.plausible):
         gold = form.new_gold(values)
         yield question_edits(form.problem, values), gold, form.new_cells(values, gold)
 
@@ -135,15 +137,33 @@ def versions(
 
 
 def freshen_file(
-    source: RowSource, recipe: Recipe, outputs: Outputs, named: Columns, reading: Reading
+    source: RowSource,
+    recipe: Recipe,
+    outputs: Outputs,
+    named: Columns,
+    reading: Reading,
+    solutions: Sequence[RowSource] = (),
 ) -> Tally:
-    "Write the variants of each row of `source`."
+    "Write the variants of each row of `source`, with the help of any other `solutions`."
+    others = OtherSolutions(solutions)
+    tally = Tally()
 
     def variants(row: Row) -> list[Cells]:
-        return [version.cells for version in variants_of(format_of(row, named), recipe)]
+        form = format_of(row, named)
+        if replies := others.of(form):
+            tally.with_other_solutions += 1
+            *earlier, form = candidates(form, replies)
+            for candidate in earlier:
+                with suppress(Dropped):
+                    return [version.cells for version in variants_of(candidate, recipe)]
+        return [version.cells for version in variants_of(form, recipe)]
 
-    needed = [*(named.inputs or ["question"]), named.label]
-    rows = rows_of(source, needed, reading, or_else=signatures())
-    questions = (question for row in rows for question in format_of(row, named).questions())
-    perturbing = Perturbing(variants, ["source_row", "variant"], Tally())
-    return perturbing.write(questions, outputs, name_of(source))
+    def questions() -> Iterator[Row]:
+        needed = [*(named.inputs or ["question"]), named.label]
+        for row in rows_of(source, needed, reading, or_else=signatures()):
+            yield from format_of(row, named).questions()
+        if solutions and not tally.with_other_solutions:
+            raise NumevalError(f"{name_of(source)}: none of its questions is in --solutions")
+
+    perturbing = Perturbing(variants, ["source_row", "variant"], tally)
+    return perturbing.write(questions(), outputs, name_of(source))

@@ -37,7 +37,8 @@ def _change(row: Measurement) -> str:
         return ""
     if not row["enough"]:
         return "cannot tell"
-    interval = " ({:+z.0f} to {:+z.0f})".format(*row["interval"]) if row["interval"] else ""
+    ends = " to ".join(f"{end:+z.0f}" for end in row["interval"] or ())
+    interval = f" ({ends})" if ends else ""
     return f"{row['change']:+z.0f}{interval}{', significant' if row['clear'] else ''}"
 
 

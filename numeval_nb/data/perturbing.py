@@ -18,9 +18,9 @@ from .perturbation.files import perturb_file
 from .perturbation.fresh import Recipe, freshen_file
 from .perturbation.tally import Tally
 from ..files.columns import Reading
+from ..files.reading import RowSource
 from ..numerals.operations import read_operation
 from ..numerals.select import RULES, Selector
-from ..scoring.files import RowSource
 from ..scoring.scores import data_frame, reading_of
 
 # %% ../../nbs/data/perturbing.ipynb #6388217d

@@ -12,7 +12,6 @@ from string import ascii_uppercase
 from ..core import NumevalError
 from ..files.labels import label_among, label_key
 from ..files.options import list_in, options_beside, options_in, right_options
-from ..files.reading import RowSource as RowSource
 from ..files.rows import Row
 from .drop import listed_spans
 from .judge import Judgement, judge, judge_spans

@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..files.columns import Reading
-from ..scoring.files import RowSource, question_in
+from ..files.reading import RowSource
+from ..scoring.files import question_in
 from ..scoring.judge import judge
 from ..scoring.outputs.logged import LoggedRow
 from ..scoring.scores import Scores, scores_of

@@ -24,15 +24,15 @@ from numeval_nb.data.perturbation.dependents import (
     has_new_answer,
     other_cells,
 )
-from .driver import Made, Outputs, Perturbing, name_of, rows_of
+from .driver import Made, Outputs, Perturbing
 from .examples import Perturber
 from .language import require_english
 from .offsets import Rewritten
 from .tally import Tally
 from ...files.columns import Reading
+from ...files.reading import RowSource, iter_rows, name_of
 from ...files.rows import Row
 from ...numerals.find import sole_value
-from ...scoring.files import RowSource
 from ...solutions.steps import Dropped
 
 _T = TypeVar("_T")
@@ -157,7 +157,7 @@ def _named_changes(named: Columns, perturber: Perturber, row: Row) -> Cells:
 
 # %% ../../../nbs/data/perturbation/files.ipynb #19487d9d
 def _drop_rows(source: RowSource, reading: Reading) -> Iterator[Row]:
-    rows = rows_of(source, [], reading, any_of=list(LAYOUTS.values()))
+    rows = iter_rows(source, [], reading, any_of=list(LAYOUTS.values()))
     try:
         return chain([next(rows)], rows)
     except NumevalError as error:
@@ -173,7 +173,9 @@ def perturb_file(
     source: RowSource, perturber: Perturber, outputs: Outputs, named: Columns, reading: Reading
 ) -> Tally:
     "Apply an operation to the columns that are `named`; with none, to a file of DROP."
-    rows = rows_of(source, _needed(named), reading) if named.inputs else _drop_rows(source, reading)
+    rows = (
+        iter_rows(source, _needed(named), reading) if named.inputs else _drop_rows(source, reading)
+    )
     first = next(rows)
     layout = "rows" if named.inputs else drop_layout(first) or ""
     tally = Tally(str(perturber.operation), perturber.selector.name, layout)

@@ -18,15 +18,15 @@ from ..formats.registry import format_of, signatures
 from .dependents import followed, other_cells
 from .distractors import distractor
 from .drawing import MAX_DIGITS, draw
-from .driver import Outputs, Perturbing, name_of, rows_of
+from .driver import Outputs, Perturbing
 from .language import require_english
 from .offsets import Rewritten
 from .second_solutions import OtherSolutions, candidates
 from .tally import Tally
 from ...files.columns import Reading
+from ...files.reading import RowSource, iter_rows, name_of
 from ...files.rows import Row
 from ...numerals.find import find_numerals, splice
-from ...scoring.files import RowSource
 from ...solutions.rewriting import Edit, question_edits
 from ...solutions.steps import Dropped
 
@@ -160,7 +160,7 @@ def freshen_file(
 
     def questions() -> Iterator[Row]:
         needed = [*(named.inputs or ["question"]), named.label]
-        for row in rows_of(source, needed, reading, or_else=signatures()):
+        for row in iter_rows(source, needed, reading, or_else=signatures()):
             yield from format_of(row, named).questions()
         if solutions and not tally.with_other_solutions:
             raise NumevalError(f"{name_of(source)}: none of its questions is in --solutions")

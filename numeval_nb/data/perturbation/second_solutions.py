@@ -16,10 +16,9 @@ from ...core import NumevalError
 from ..formats.base import Cells, Columns, Format, Values
 from ..formats.gsm8k import Gsm8k
 from ..formats.registry import format_of, signatures
-from .driver import rows_of
 from ...files.columns import Reading
+from ...files.reading import RowSource, iter_rows
 from ...numerals.programs import Step, evaluate
-from ...scoring.files import RowSource
 from ...scoring.replies.thinking import final_text
 from ...solutions.code import is_code, read_code
 from ...solutions.problems import Problem, problem_of
@@ -38,7 +37,7 @@ class OtherSolutions:
     def __init__(self, sources: Iterable[RowSource] = ()) -> None:
         self._texts: dict[str, list[str]] = {}
         for source in sources:
-            for row in rows_of(source, ["question"], Reading(), or_else=signatures()):
+            for row in iter_rows(source, ["question"], Reading(), or_else=signatures()):
                 if tuple(row.cells) == ("prompt",):  # Program of Thoughts' files open with theirs
                     continue
                 form = format_of(row, Columns())

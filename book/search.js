@@ -4,24 +4,25 @@ const stemmer = new Stemmer();
 const IGNORED = new Set([
   ...stopwords,
   ..."how what which why where when who do does did can could should would i me my we our you".split(" "),
-  ..."your am have has get want need use from so".split(" "),
+  ..."your am have has get want need use from so than out really before many".split(" "),
 ]);
 const WEIGHTS = {manual: 1, chapters: 0.9, "index.html": 0.7, library: 0.35};
 // What a reader may call a page's subject, in words that its title lacks.
 const KEYWORDS = {
-  "manual/answers": "extract parse final answer regex boxed thinking",
+  "manual/answers": "extract parse final answer regex boxed thinking pick number reply",
   "manual/cite": "citation reference bibtex credit",
-  "manual/cluster": "GPU time hours cost memory Slurm install resume",
-  "manual/compare": "better worse beats difference significant two models",
+  "manual/cluster": "GPU time hours cost memory Slurm install resume killed",
+  "manual/compare": "better worse beats difference significant two models test set",
   "manual/data": "download fetch dataset source",
   "manual/endpoints": "API key server hosted GPT vLLM Ollama rate limit",
   "manual/explain": "why wrong answers mistakes error analysis",
-  "manual/glossary": "meaning definition abbreviation",
-  "manual/harness": "lm-eval Inspect export task memorised memorized contamination",
+  "manual/glossary": "meaning definition abbreviation acronym stand",
+  "manual/harness": "lm-eval Inspect export task memorised memorized contamination leaked seen benchmark",
   "manual/mend": "fix improve repair arithmetic reinforcement reward",
+  "manual/numerals": "split digits tokenizer notation",
   "manual/own-data": "CSV JSON Excel Parquet columns format",
   "manual/perturb": "change different numbers variants new version dataset",
-  "manual/profiles": "configuration settings hyperparameters",
+  "manual/profiles": "configuration settings hyperparameters learning rate batch size",
   "manual/report": "evaluate diagnose LLM numeracy arithmetic",
   "manual/reproduce": "replicate results LaTeX paper",
   "manual/runs": "confidence interval error bars bootstrap p-value",
@@ -56,7 +57,7 @@ Search.query = query => {
   });
   index.addAll(PAGES.map(page => ({...page, keywords: KEYWORDS[page.id.replace(".html", "")] ?? ""})));
   const results = index.search(query, {
-    boost: {title: 3, keywords: 3, headings: 1.5},
+    boost: {title: 3, keywords: 3, headings: 0.7},
     boostDocument: id => WEIGHTS[id.split("/")[0]],
     prefix: term => term.length > 3,
     fuzzy: term => term.length > 6 && 1,

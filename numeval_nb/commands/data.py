@@ -21,7 +21,6 @@ from numeval_nb.commands.options import (
     Json,
     ModelName,
     SheetName,
-    app,
     data_app,
     file_named,
     grid,

@@ -25,7 +25,7 @@ from numeval_nb.commands.options import (
     show,
     split_names,
 )
-from ..core import NumevalError, look_up, require
+from ..core import NumevalError, look_up
 from ..files.columns import Reading
 from ..files.writing import drafted
 
@@ -164,7 +164,6 @@ def _probe(
 
     if picture:
         look_up("picture format", picture.suffix[1:], dict.fromkeys(["png", "svg", "pdf"]))
-        require("book", "matplotlib")
     _require_new(out, picture)
     probes = [asdict(probe(model)) for model in models]
     shown = [{key: found[key] for key in found if key != "counts"} for found in probes]

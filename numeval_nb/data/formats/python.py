@@ -5,7 +5,6 @@ __all__ = ['Python']
 
 # %% ../../../nbs/data/formats/python.ipynb #379954e0
 from .base import Cells, Format, Values
-from ...files.rows import Row
 from ...solutions.code import is_code, read_code
 from ...solutions.steps import Solution
 

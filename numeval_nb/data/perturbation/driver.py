@@ -14,7 +14,6 @@ from pathlib import Path
 from ...core import NumevalError
 from ..formats.base import Cells
 from .tally import Tally
-from ...files.columns import Reading
 from ...files.rows import Row
 from ...files.writing import plain_row, row_writer
 from ...solutions.steps import Dropped

@@ -42,7 +42,7 @@ class EncodersSection(Section, frozen=True):
 
     models: dict[str, ModelSpec]
     recipe: dict[str, Any] = {}
-    recipes: dict[str, dict[str, Any]] = {}  # changes to it, by task
+    recipes: dict[str, dict[str, Any]] = {}  # changes to it, by `TASK` and then by `MODEL/TASK`
     only: tuple[str, ...] = ("*",)  # patterns such as `BERT/plain/original/*`
 
     @model_validator(mode="after")
@@ -65,12 +65,11 @@ class EncodersSection(Section, frozen=True):
 
         def after(dataset: str, parent: ExpertRef | None = None) -> ExpertRef:
             task = task_of(dataset)
+            changes = self.recipes.get(task, {}) | self.recipes.get(f"{key.model}/{task}", {})
             training = TrainingSpec(
                 model=self.models[key.model].pinned(),
                 config=ClassifierConfig(kind="classifier", task=task, **written),
-                recipe=Recipe.model_validate(
-                    self.recipe | self.recipes.get(task, {}) | {"seed": planner.seed}
-                ),
+                recipe=Recipe.model_validate(self.recipe | changes | {"seed": planner.seed}),
                 data=(planner.data(dataset, "train"),),
                 parent=parent.checkpoint if parent else None,
             )

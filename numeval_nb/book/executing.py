@@ -5,6 +5,7 @@ __all__ = ['execute_chapter', 'execute_notebook', 'workers']
 
 # %% ../../nbs/book/executing.ipynb #83198f2a
 import gc
+import logging
 import multiprocessing
 import os
 import tempfile
@@ -25,14 +26,9 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/book/executing.ipynb #8cc4f351
 def execute_chapter(chapter: Path, out: Path, parameters: Mapping[str, object]) -> None:
-    "Run `chapter` with papermill, which on its own would only warn of a misspelt parameter."
+    "Run `chapter` with papermill, into the notebook `out`."
     import papermill
 
-    known = papermill.inspect_notebook(str(chapter))
-    if unknown := sorted(parameters.keys() - known.keys()):
-        raise NumevalError(
-            f"{chapter.name} has no parameter {unknown[0]!r}; it has: {', '.join(known)}"
-        )
     try:
         papermill.execute_notebook(
             chapter,
@@ -86,6 +82,8 @@ _SLOW_IMPORTS = [
 def _enter(environment: Mapping[str, str]) -> None:
     os.environ.update(environment)
     tempfile.tempdir = environment["TMPDIR"]
+    for package in ("bitsandbytes", "kernels"):  # they complain that the workers are offline
+        logging.getLogger(package).setLevel(logging.ERROR)
     gc.freeze()  # or each collection would walk, and so copy, all that was imported
 
 

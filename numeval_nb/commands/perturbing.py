@@ -25,12 +25,11 @@ from numeval_nb.commands.options import (
     show,
     split_names,
 )
-from ..core import NumevalError, look_up, require
+from ..core import NumevalError, look_up
 from ..files.columns import Reading
 from ..files.writing import drafted
 
 if TYPE_CHECKING:
-    from numeval_nb.data.fresh.files import Outcome
     from numeval_nb.data.perturbation.tally import Tally
 
 # %% ../../nbs/commands/perturbing.ipynb #c5c636a4
@@ -62,13 +61,15 @@ def _operation(factor: str | None, add: str | None) -> str | None:
     return None if add is None else f"ADD({add})"
 
 
-def _show_outcome(outcome: "Outcome", out: Path, as_json: bool) -> None:
-    total = outcome.kept + len(outcome.reasons)
-    lines = [f"{out}: {outcome.written:,} rows, from {outcome.kept:,} of {total:,} problems"]
-    if outcome.dropped:
-        rows = [{"dropped because": why, "rows": n} for why, n in outcome.dropped.items()]
-        lines += ["", grid(rows)]
-    values = {"kept": outcome.kept, "written": outcome.written, "dropped": outcome.dropped}
+def _show_variants(tally: "Tally", out: Path, as_json: bool) -> None:
+    total = tally.kept + tally.dropped.total()
+    dropped = dict(tally.dropped.most_common())
+    lines = [f"{out}: {tally.written:,} rows, from {tally.kept:,} of {total:,} problems"]
+    if tally.with_other_solutions:
+        lines.append(f"--solutions has {tally.with_other_solutions:,} of their questions")
+    if dropped:
+        lines += ["", grid([{"dropped because": why, "rows": n} for why, n in dropped.items()])]
+    values = {"kept": tally.kept, "written": tally.written, "dropped": dropped}
     show(as_json, values, "\n".join(lines))
 
 
@@ -95,8 +96,17 @@ def _perturb(
     distract: Annotated[
         bool, Option("--distract", help="Add a sentence with a number that does not matter.")
     ] = False,
-    variants: Annotated[int, Option(help="With those two: new rows for each problem.")] = 1,
-    seed: Annotated[int, Option(help="With those two: the random seed.")] = 0,
+    plausible: Annotated[
+        bool, Option("--plausible", help="Never grow what one thing costs or measures.")
+    ] = False,
+    variants: Annotated[
+        int, Option(help="With --fresh or --distract: new rows for each problem.")
+    ] = 1,
+    seed: Annotated[int, Option(help="With --fresh or --distract: the random seed.")] = 0,
+    solutions: Annotated[
+        list[Path] | None,
+        Option(help="With --fresh: programs or replies to the same questions. May be repeated."),
+    ] = None,
     dropped: Annotated[
         Path | None, Option(help="A new file for dropped rows and their reasons.")
     ] = None,
@@ -119,26 +129,26 @@ def _perturb(
 ) -> None:
     "Change the quantities in a data set, and recompute its answers."
     from numeval_nb.data.downloads import located
-    from numeval_nb.data.fresh.files import Outcome, Recipe
+    from numeval_nb.data.perturbation.driver import Outputs
+    from numeval_nb.data.perturbation.fresh import Recipe
     from numeval_nb.data.perturbing import Perturbation
     from numeval_nb.numerals.entities import load_selector
 
     _require_new(out, originals, dropped)
     perturbation = Perturbation(
         _operation(factor, add),
-        Recipe(fresh, variants, seed, distract),
+        Recipe(fresh, variants, seed, distract, plausible),
         split_names(inputs),
         equation,
         label,
         keep_label,
         load_selector(selector, ner_model),
         Reading.of(column, decimal, sheet),
+        [located(path, data) for path in solutions or ()],
     )
-    counts = perturbation.write(located(file, data), out, originals, dropped)
-    if isinstance(counts, Outcome):
-        _show_outcome(counts, out, as_json)
-    else:
-        _show_tally(counts, out, as_json)
+    tally = perturbation.write(located(file, data), Outputs(out, originals, dropped))
+    show_counts = _show_tally if perturbation.op else _show_variants
+    show_counts(tally, out, as_json)
 
 # %% ../../nbs/commands/perturbing.ipynb #9f99f7ea
 @app.command("probe")
@@ -149,12 +159,11 @@ def _probe(
     as_json: Json = False,
 ) -> None:
     "Show how tokenizers split numbers, and what each surface form costs."
-    from numeval_nb.diagnosis.probes import probe
+    from numeval_nb.diagnosis.tokenizers import probe
     from numeval_nb.diagnosis.views.tokenizers import probe_figure, probe_sheet
 
     if picture:
         look_up("picture format", picture.suffix[1:], dict.fromkeys(["png", "svg", "pdf"]))
-        require("book", "matplotlib")
     _require_new(out, picture)
     probes = [asdict(probe(model)) for model in models]
     shown = [{key: found[key] for key in found if key != "counts"} for found in probes]

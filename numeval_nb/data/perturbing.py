@@ -4,22 +4,23 @@
 __all__ = ['Perturbation', 'Perturbed', 'perturb_dataset']
 
 # %% ../../nbs/data/perturbing.ipynb #ab1a9750
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 from ..core import NumevalError
 from .downloads import located
-from .fresh.files import Outcome, Recipe, freshen_file
+from .formats.base import Columns
+from .perturbation.driver import Outputs
 from .perturbation.examples import Perturber
-from .perturbation.files import Columns, perturb_file
-from .perturbation.tables import Target
+from .perturbation.files import perturb_file
+from .perturbation.fresh import Recipe, freshen_file
 from .perturbation.tally import Tally
 from ..files.columns import Reading
+from ..files.reading import RowSource
 from ..numerals.operations import read_operation
 from ..numerals.select import RULES, Selector
-from ..scoring.files import Source
 from ..scoring.scores import data_frame, reading_of
 
 # %% ../../nbs/data/perturbing.ipynb #6388217d
@@ -35,8 +36,11 @@ class Perturbation:
     keep_label: bool = False
     selector: Selector = RULES
     reading: Reading = Reading()
+    solutions: Sequence[RowSource] = ()
 
     def __post_init__(self) -> None:
+        if (self.solutions or self.recipe.plausible) and self.recipe.fresh is None:
+            raise NumevalError("--solutions and --plausible need --fresh")
         if self.recipe.fresh is not None or self.recipe.distract:
             if self.op is not None or self.keep_label or self.selector is not RULES:
                 raise NumevalError(
@@ -56,28 +60,15 @@ class Perturbation:
                 "a file that is not DROP needs --inputs, and --equation or --keep-label"
             )
 
-    def write(
-        self, source: Source, out: Target, originals: Target, dropped: Target
-    ) -> Outcome | Tally:
-        "Send the new rows to `out`, and the kept and the dropped ones as they were to the others."
+    def write(self, source: RowSource, outputs: Outputs) -> Tally:
+        "Send the rows of `source` to `outputs`."
         inputs = [name.strip().lower() for name in self.inputs]
         equation = self.equation and self.equation.strip().lower()
-        label = self.label.strip().lower()
+        named = Columns(inputs, equation, self.label.strip().lower())
         if self.op is None:
-            return freshen_file(
-                source,
-                out,
-                self.recipe,
-                originals=originals,
-                dropped=dropped,
-                inputs=inputs,
-                equation=equation,
-                label=label,
-                reading=self.reading,
-            )
+            return freshen_file(source, self.recipe, outputs, named, self.reading, self.solutions)
         perturber = Perturber(read_operation(str(self.op)), self.selector)
-        columns = Columns(inputs, equation, label) if inputs else None
-        return perturb_file(source, perturber, out, originals, columns, self.reading, dropped)
+        return perturb_file(source, perturber, outputs, named, self.reading)
 
 # %% ../../nbs/data/perturbing.ipynb #b5b6b674
 @dataclass(frozen=True)
@@ -107,14 +98,24 @@ class Perturbed:
         return data_frame(self.rows)
 
 # %% ../../nbs/data/perturbing.ipynb #236ce80f
+def _sources(given: Any) -> list[RowSource]:
+    are_files = isinstance(given, list | tuple) and all(
+        isinstance(n, str | PathLike) for n in given
+    )
+    sources = given if are_files else [given]
+    return [located(source) if isinstance(source, str) else source for source in sources]
+
+
 def perturb_dataset(
-    data: Source,
+    data: RowSource,
     op: str | None = None,
     *,
     fresh: int | None = None,
     variants: int = 1,
     seed: int = 0,
     distract: bool = False,
+    plausible: bool = False,
+    solutions: RowSource | Sequence[str | PathLike[str]] | None = None,
     inputs: str | Sequence[str] = (),
     equation: str | None = None,
     label: str = "answer",
@@ -128,23 +129,24 @@ def perturb_dataset(
 
     `data` is a path, a list of dictionaries, a pandas DataFrame, a `datasets.Dataset`, or the name
     of a fetched file such as `gsm8k-test`. Give an operation `op` such as `FACTOR(100)`; or else
-    `fresh`, the number of digits that new numbers gain, or `distract`, or both. The other
-    arguments are the command's options, and `columns` is as in `score`.
+    `fresh`, the number of digits that new numbers gain, or `distract`, or both. `solutions` is
+    given as `data` is, or as a list of files. The other arguments are the command's options, and
+    `columns` is as in `score`.
     """
     perturbation = Perturbation(
         op,
-        Recipe(fresh, variants, seed, distract),
+        Recipe(fresh, variants, seed, distract, plausible),
         inputs.split(",") if isinstance(inputs, str) else list(inputs),
         equation,
         label,
         keep_label,
         selector,
         reading_of(columns, decimal, sheet),
+        [] if solutions is None else _sources(solutions),
     )
     source = located(data) if isinstance(data, str) else data
     rows: list[dict[str, Any]] = []
     originals: list[dict[str, Any]] = []
     dropped: list[dict[str, Any]] = []
-    counts = perturbation.write(source, rows, originals, dropped)
-    reasons = dict(Counter(counts.dropped).most_common())
-    return Perturbed(counts.kept, reasons, rows, originals, dropped)
+    tally = perturbation.write(source, Outputs(rows, originals, dropped))
+    return Perturbed(tally.kept, dict(tally.dropped.most_common()), rows, originals, dropped)

@@ -21,9 +21,9 @@ from transformers.utils.hub import cached_file
 
 from ..core import NumevalError
 from .hub import cached_folder
+from .out_of_memory import memory_advice
 from .placement import causal_kind, must_spread
 from .precision import DTYPES, refuse_overflow
-from .shortage import memory_advice
 from .specs import ModelSpec, RandomWeights, Runtime
 
 # %% ../../nbs/engine/loading.ipynb #85160541
@@ -161,7 +161,7 @@ def load_weights(spec: ModelSpec, runtime: Runtime, attention: str | None = None
     if not stored:
         spec.check_loadable()
     # These warn about an optional kernel, and announce the precision that we asked for.
-    for chatty in ("bitsandbytes", "transformers.integrations.bitsandbytes"):
+    for chatty in ("bitsandbytes", "kernels", "transformers.integrations.bitsandbytes"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     transformers.logging.disable_progress_bar()
     four_bit = bool(stored) or spec.quantization == "nf4"

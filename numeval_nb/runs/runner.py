@@ -17,7 +17,7 @@ from ..core import Example, NumevalError, Predictor, inputs_of
 from ..data.specs import DataSpec
 from ..data.tasks import bare_text, raw_text
 from ..engine.specs import ModelSpec, Runtime
-from ..engine.training.team import TEAM
+from ..engine.training.distributed import WORKERS
 from ..models.methods import METHODS, Base
 from ..models.system import System
 from ..models.system_folder import Member, read_system, shared_kind
@@ -155,13 +155,13 @@ class Runner:
             if not self.trained(spec):
                 if spec.parent:
                     self.train(spec.parent.training)
-                TEAM.announce(json.dumps([spec.model_dump_json(), str(work / "weights")]))
+                WORKERS.announce(json.dumps([spec.model_dump_json(), str(work / "weights")]))
                 self.store.publish(work, self._fit(spec, work / "weights"))
             shutil.rmtree(self.store.weights(spec.id, 1).with_name(RESUME), ignore_errors=True)
 
     def follow(self) -> None:
-        "In a process that does not lead its team: take a share of each training, until dismissed."
-        while job := TEAM.next_job():
+        "In a worker that does not lead: take a share of each training, until dismissed."
+        while job := WORKERS.next_job():
             spec, weights = json.loads(job)
             self._fit(TrainingSpec.model_validate_json(spec), Path(weights))
 
@@ -207,13 +207,16 @@ class Runner:
         "Bring a finished evaluation's marks up to date with its task's scorer."
         if isinstance(spec.predictor, MaskedWordsRef) or not spec.data.is_in(self.folder):
             return
-        scorer = spec.data.to_task().scorer
+        task = spec.data.to_task()
+        scorer = task.scorer
         examples, old = self.examples(spec.data), self.store.predictions(spec.id)
         if not are_lines_of(scorer, examples, old):
             raise NumevalError(
                 f"{self.store.folder / spec.id}: it was scored on other examples than "
                 f"{spec.data.title} now has; move it away and run this again"
             )
+        if task.labels:  # a label's line has no mark to go stale
+            return
         new = [marked_again(scorer, *pair) for pair in zip(examples, old, strict=True)]
         if new != old:
             record = self.store.record(spec.id)

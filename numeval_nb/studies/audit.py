@@ -17,10 +17,10 @@ from ..data.downloads import FILES
 from ..data.numeval.reading import OFFICIAL_COLUMNS
 from ..data.sources import SOURCES
 from ..data.tasks import QNLI, magnitude, tasks_that_are
+from ..display.sheets import Sheet
 from ..files.columns import USUAL_INPUTS, Reading
 from ..files.reading import iter_rows, read_rows
 from ..files.rows import Row
-from ..files.sheets import Sheet
 from ..numerals.find import find_numerals
 from ..numerals.forms import encode
 from ..numerals.reframing import COLUMNS, in_one_pass
@@ -92,8 +92,7 @@ def _baselines(train: list[Example], test: list[Example]) -> Iterator[Finding]:
     shortcuts: dict[str, Predictor] = {}
     if len(fields) > 1:
         for name in fields:
-            one_field = [replace(example, inputs={name: example.inputs[name]}) for example in train]
-            shortcuts[f"right by the words of {name} alone"] = TfIdf(one_field)
+            shortcuts[f"right by the words of {name} alone"] = TfIdf(train, [name])
     if len(fields) == 2 and {example.gold for example in test} <= set(QNLI.labels):
         shortcuts["right by the rule that counts 'more than' and 'less than'"] = Shortcut(train)
     for check, predictor in shortcuts.items():

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ..models.mamet.prompts import ExpertConfig
+from ..runs.keys import RunKey
 from ..runs.specs import EvaluationSpec
 from ..runs.store import Record, Store
 from ..scoring.metrics import Estimate
@@ -24,8 +25,8 @@ class Catalogue:
     tables: Mapping[str, Table] = field(default_factory=dict)
     # By paper, table, system, setting, data set and metric.
     published: Mapping[tuple[str, ...], float] = field(default_factory=dict)
-    # For each profile that ships, whether it can run the evaluation of a name.
-    profiles: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
+    # For each profile that ships, whether it can run an evaluation.
+    profiles: Mapping[str, Callable[[RunKey], bool]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ def _measure(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> dic
         return {"reason": "the rows that were scored hold no such item"}
     if cell.metric == "faulty" and not all(scoring.copies_checked for scoring in scorings):
         return {"reason": "its runs do not record whether each number was copied rightly"}
-    records = [store.record(id) for need in cell.needs for id in runs[need]]
-    scored = records[: sum(len(runs[need]) for need in cell.scored)]
+    records = [store.record(id) for need in cell.needs for id in runs[str(need)]]
+    scored = records[: sum(len(runs[str(need)]) for need in cell.scored)]
     if cell.matched and not _same_rows(records):
-        experts = " and ".join(cell.matched)
+        experts = " and ".join(map(str, cell.matched))
         return {"reason": f"the two were trained on different rows. Give {experts} the same `rows`"}
     if cell.metric == "n_examples":  # the size of the training set
         rows = store.record(records[0].parents[-1]).rows
@@ -111,12 +112,17 @@ class Reading:
         self.profile, self.runs = store.named(profile)
         self.memo = Memo(store, self.profile)
 
-    def _ids(self, cell: Cell) -> list[str]:
-        return [id for need in cell.needs for id in self.runs[need]]
+    def has(self, key: RunKey) -> bool:
+        "Whether the evaluation has been run."
+        return str(key) in self.runs
+
+    def ids(self, *keys: RunKey) -> list[str]:
+        "The ids of these evaluations' runs: one for each seed and fold."
+        return [id for key in keys for id in self.runs.get(str(key), [])]
 
     def _once(self, name: str, cell: Cell, compute: Callable[[], Any]) -> Any:
         content = replace(cell, system="", setting="", dataset="", why=None, design=None)
-        return self.memo.get([name, repr(content)], self._ids(cell), compute)
+        return self.memo.get([name, repr(content)], self.ids(*cell.needs), compute)
 
     def _not_run(self, blank: Result, table: Table, cell: Cell) -> Result:
         profiles = self.catalogue.profiles
@@ -134,9 +140,9 @@ class Reading:
         "What is known of one cell."
         key = table.paper, table.table, cell.system, cell.setting, cell.dataset, cell.metric
         blank = Result(*key, self.catalogue.published.get(key), "not run", profile=self.profile)
-        if not cell.covered(self.runs.__contains__):
+        if not cell.covered(self.has):
             return self._not_run(blank, table, cell)
-        cell = cell.given(self.runs.__contains__)
+        cell = cell.given(self.has)
         found = self._once("figures", cell, lambda: _measure(cell, self.store, self.runs))
         if "reason" in found:
             return replace(blank, reason=found["reason"])
@@ -144,7 +150,7 @@ class Reading:
             blank,
             **found | {"trained_on": tuple(found["trained_on"])},
             status="measured",
-            runs=tuple(self._ids(cell)),
+            runs=tuple(self.ids(*cell.needs)),
             records="reference" if self.store.is_reference else "yours",
         )
 
@@ -158,7 +164,7 @@ class Reading:
 
     def sides(self, cell: Cell) -> list[dict[str, Any]]:
         "The `Scoring.summary` of each evaluation that a measured cell scores."
-        cell = cell.given(self.runs.__contains__)
+        cell = cell.given(self.has)
 
         def summaries() -> list[dict[str, Any]]:
             return [scoring.summary for scoring in scorings_of(cell, self.store, self.runs)]

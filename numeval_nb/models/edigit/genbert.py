@@ -20,6 +20,7 @@ from torch.nn import functional as F
 
 from ...core import NumevalError
 from ...engine.encoders.base import EncoderBase
+from ...engine.encoders.writing import write_greedily
 from ...engine.markers import add_form_tokens
 from ...engine.padding import pad, send
 from .alphabet import AlphabetEmbeddings
@@ -28,8 +29,8 @@ from .heads import Spans
 from .joined import Joined
 from .layers import LOG_ZERO, Pool, head, with_vectors
 from .network import Found, Network, Scores
-from .pages import Layout, Page, Token, numbers_in, pieces
 from .supervision import Matches, Terms, find_spans
+from .tokenizing import Page, Token, TokenLayout, numbers_in, pieces
 from ...numerals.forms import decode, encode
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #b469b5b2
@@ -156,12 +157,13 @@ def _likelihood(
 
 def _greedy(decoder: _Decoder, output: _Output, first: int, last: int) -> list[list[int]]:
     "What each row writes between the tokens `first` and `last`."
-    ids = torch.full((len(decoder.mask), 1), first, device=decoder.mask.device)
-    while ids.shape[1] <= _LONGEST and not (ids == last).any(1).all():
-        likeliest = output.logits(decoder.extend(ids[:, -1:])).argmax(-1)
-        ids = torch.cat([ids, output.ids[likeliest]], 1)
-    rows = ids[:, 1:].tolist()
-    return [row[: row.index(last)] if last in row else row for row in rows]
+
+    def step(ids: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities, likeliest = output.logits(decoder.extend(ids)).softmax(-1).max(-1)
+        return output.ids[likeliest], probabilities
+
+    start = torch.full((len(decoder.mask), 1), first, device=decoder.mask.device)
+    return write_greedily(step, start, last, _LONGEST)[0]
 
 # %% ../../../nbs/models/edigit/genbert.ipynb #ba66663a
 @dataclass(kw_only=True)
@@ -192,7 +194,7 @@ class Genbert(Network):
         add_form_tokens(tokenizer, self.encoder, config.form)
         self.speller = Speller(base.tokenizer, tokenizer, config.form)
         self.first, self.last = tokenizer.convert_tokens_to_ids(["@", "\\"])
-        self.layout = Layout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
+        self.layout = TokenLayout(lru_cache(256)(self.speller.tokens), 96, base.limit - 3)
         self.writable: Collection[int] = range(self.encoder.get_input_embeddings().num_embeddings)
         if base.spec.name == UNTRAINED:
             # As means of their pieces, the markers 1000 and 10000 would start all but equal.

@@ -10,6 +10,7 @@ from contextlib import suppress
 from ...core import Inputs, NumevalError, Prediction
 from ...engine.causal.model import LocalModel
 from ...engine.causal.replies import whole_replies
+from ...engine.instructions import CONCLUSION
 from ...engine.tokens import Prompt
 from .prompts import ExpertConfig, prompt_text
 from ...numerals.forms import decode
@@ -18,6 +19,8 @@ from ...scoring.replies.extract import extract_choice, extract_number
 
 # %% ../../../nbs/models/mamet/answers.ipynb #b31c7d2d
 def _line(config: ExpertConfig, output: str) -> str | None:
+    if config.prompt == "worked":
+        output = "".join(output.rsplit(CONCLUSION, 1)[1:]).removesuffix(".")
     answer = output.partition("\n")[0].strip()
     with suppress(NumevalError):  # a numeral beyond the limits stays as it was written
         answer = decode(answer, config.form)
@@ -71,7 +74,7 @@ def generated(
 def after_thinking(
     lm: LocalModel, config: ExpertConfig, inputs: Mapping[str, Inputs]
 ) -> list[Prediction]:
-    "What `lm` answers to each of `inputs` when it may think first."
+    "What `lm` answers to each of `inputs` when it may think, or show its working, first."
     prompts = [
         Prompt(id, prompt_text(config, fields, lm.encoder, think=True))
         for id, fields in inputs.items()

@@ -5,14 +5,16 @@ __all__ = ['writes_decimal_comma', 'with_decimal_point', 'with_english_marks']
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #b641be1c
 import re
+from collections import Counter
 from collections.abc import Iterable
 
+from ...numerals.patterns import grouped_number
 from .languages import is_foreign
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #85d658b2
 _MARKED = re.compile(r"(?<![0-9])[0-9]++(?:(?:[.,]|\{,\})[0-9]++)++")
-_WITH_COMMA = re.compile(r"(?:[1-9][0-9]{0,2}(?:\.[0-9]{3})+|[0-9]+)(?:,[0-9]+)?")
-_WITH_POINT = re.compile(r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
+_WITH_COMMA = re.compile(grouped_number(r"\.", ","))
+_WITH_POINT = re.compile(grouped_number())
 _POINT_SCRIPT = re.compile(r"[\u0900-\u0e7f\u3040-\ud7af]")  # of India, Thailand and East Asia
 
 
@@ -47,10 +49,17 @@ def _decimal_marks(text: str) -> set[str]:
     return {mark for number in numbers if (mark := _decimal_mark(number, may_use_comma))}
 
 
+_DECISIVE_LEAD = 50
+
+
 def writes_decimal_comma(texts: Iterable[str]) -> bool:
     "Whether `texts` plainly use a decimal comma: over twice as many show one as show a point."
-    marks = [mark for text in texts for mark in _decimal_marks(text)]
-    return marks.count(",") > 2 * marks.count(".")
+    marks = Counter[str]()
+    for text in texts:
+        marks.update(_decimal_marks(text))
+        if marks["."] - marks[","] >= _DECISIVE_LEAD:
+            break
+    return marks[","] > 2 * marks["."]
 
 # %% ../../../nbs/scoring/replies/locales.ipynb #fc67b6d0
 def _pointed(text: str, marks: tuple[str | None, ...]) -> str:

@@ -135,7 +135,9 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "(?!msat/control/copying/).*~.*",
     "edigit/(naqanet|numnet|genbert(?!/original))/.*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT|RoBERTa)/(cn/.*|plain/(char|scientific)/q(nli|qa))",
+    "encoder/(BERT|RoBERTa)/(cn|plain)/(char|scientific)/qnli",
+    "encoder/(BERT|RoBERTa)/cn/(char|scientific)/.*",
+    "encoder/RoBERTa/cn/original/qnli",
     ".* by spacy",
 ]
 

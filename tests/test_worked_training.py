@@ -83,7 +83,7 @@ def test_a_solution_column_is_read_and_is_part_of_the_runs_identity(tmp_path):
     "rows",
     [
         [{"text": f"Parcel {n}", "solution": "Weigh it.", "label": "ab"[n % 2]} for n in range(4)],
-        [GSM8K[0], *({"question": f"Add {n} and 1.", "answer": n + 1} for n in range(3))],
+        [GSM8K[0], *({"question": f"Add {n} and 1.", "answer": n + 1} for n in range(5))],
     ],
     ids=["classes", "one stray solution"],
 )

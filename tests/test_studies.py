@@ -137,7 +137,6 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     ".*(qp-comments|drop-authors)",
     "encoder/(BERT|RoBERTa)/(cn|plain)/(char|scientific)/qnli",
     "encoder/(BERT|RoBERTa)/cn/(char|scientific)/.*",
-    "encoder/RoBERTa/cn/original/qnli",
     ".* by spacy",
 ]
 

@@ -142,7 +142,7 @@ def test_a_large_gain_may_shrink_by_a_third(tmp_path):
 def test_equal_training_needs_equal_examples_and_no_doubling(tmp_path):
     reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3, old__doubled=[])
     arms = [replace(arm, baseline=False) for arm in ARMS]
-    claim = replace(CLAIM, arms=arms, equal_training=True)
+    claim = replace(CLAIM, arms=arms, equal="examples")
     assert verdict_of(reading, claim) == ("holds", [])
     (training,) = reading.store.record(reading.runs["new"][0]).parents
     path = tmp_path / training / "run.json"

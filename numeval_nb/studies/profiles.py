@@ -23,7 +23,7 @@ class Profile(Settings, frozen=True):
     @model_validator(mode="before")
     @classmethod
     def _with_sections(cls, values: dict[str, Any]) -> dict[str, Any]:
-        kinds = {study.section.key: study.section for study in STUDIES.values()}
+        kinds = {study.section.key: study.section for study in STUDIES.values() if study.section}
         known = [*cls.model_fields, *kinds]
         if unknown := [key for key in values if key not in known]:
             raise NumevalError(f"unknown key {unknown[0]!r}; choose from: {', '.join(known)}")

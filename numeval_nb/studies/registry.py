@@ -15,6 +15,7 @@ _MODULES = [
     "edigit.study",
     "msat.study",
     "scalefree.study",
+    "fresh.study",
 ]
 
 # %% ../../nbs/studies/registry.ipynb #efc481d3

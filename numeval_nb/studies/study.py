@@ -25,7 +25,7 @@ class Study:
 
     name: str  # on the command line
     title: str
-    section: type[Section]
+    section: type[Section] | None  # None if a profile's own experts are all that it needs
     tables: Sequence[Table]
     claims: Sequence[Claim] = ()
     published: Mapping[tuple[str, ...], float] = field(default_factory=dict)

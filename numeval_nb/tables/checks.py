@@ -55,9 +55,10 @@ def _missed_gates(trial: Trial, check: str) -> Iterator[str]:
 
 
 def _unequal_training(trial: Trial) -> Iterator[str]:
-    seen = [sum(run.examples for run in trainings) for trainings in trial.trainings()]
+    unit = trial.claim.equal
+    seen = [sum(getattr(run, unit) for run in trainings) for trainings in trial.trainings()]
     if max(seen) > 1.01 * min(seen):
-        yield f"the models were trained on {min(seen):,} to {max(seen):,} examples"
+        yield f"the models were trained on {min(seen):,} to {max(seen):,} {unit}"
 
 
 def _runs_that_suggested_it(trial: Trial) -> Iterator[str]:
@@ -69,7 +70,7 @@ def _runs_that_suggested_it(trial: Trial) -> Iterator[str]:
 def matched(trial: Trial) -> Iterator[str]:
     "The arms are equally able before they are compared, and are the ones that the claim names."
     yield from _missed_gates(trial, "matched")
-    if trial.claim.equal_training:
+    if trial.claim.equal:
         yield from _unequal_training(trial)
     if trial.claim.formed:
         yield from _runs_that_suggested_it(trial)

@@ -74,7 +74,7 @@ class Claim:
     majority: tuple[str, str, str] | None = None  # the cell to use if zero-shot is the lower
     family: str = ""  # claims that share one are corrected together
     central: bool = False
-    equal_training: bool = False  # it compares at one budget, and says nothing of longer ones
+    equal: Literal["", "examples", "tokens"] = ""  # the one budget at which it compares, if any
     formed: str = ""  # the date on which we took it from our own records, which cannot then test it
     limit: str = ""  # what this test cannot show, whichever model is run
     name: str = ""  # what its chapter and the links to its story call it

@@ -65,7 +65,7 @@ def _beats(rivals: list[str], text: str, name: str) -> Claim:
         [("GenBERT", "E-digit minus another form", FORMS[form]) for form in rivals],
         5,
         [_reader("genbert", form) for form in forms],
-        equal_training=True,
+        equal="examples",
         central=rivals == ["original"],
         limit="A form that learns more slowly might do better with longer training.",
         name=name,

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from numeval_nb.engine.causal import streaming
 from numeval_nb.engine.causal.model import LocalModel
 from numeval_nb.engine.causal.streaming import Stream
 from numeval_nb.engine.specs import Recipe, Runtime, has_nf4
@@ -133,6 +134,26 @@ def test_streamed_replies_do_not_depend_on_rows_or_pages(pair, batch, rows, page
     streamed = dict(Stream(pair[0].model, prompts, rows, pages).replies(ended))
     assert streamed == dict(pair[1].stream(prompts, ended))
     assert [len(streamed[n]) for n in range(len(prompts))] == lengths
+
+
+@pytest.mark.parametrize("right", [0, 2, 8])
+def test_replies_do_not_depend_on_how_much_of_a_guess_is_right(pair, monkeypatch, right):
+    prompts = [(5, 6, 7 + n) for n in range(8)]  # the last outlives the rest, on scattered pages
+
+    def ended(index, written):
+        return len(written) == (90 if index == 7 else 40)
+
+    wanted = dict(pair[1].stream(prompts, ended))
+    steps = []
+
+    def guessed(tokens, most):
+        steps.append(tokens[0])
+        coming = wanted[tokens[0] - 7][len(tokens) - 1 :]
+        return [*coming[:right], 3, 4][:most]
+
+    monkeypatch.setattr(streaming, "guessed", guessed)
+    assert dict(Stream(pair[0].model, prompts, 64).replies(ended)) == wanted
+    assert steps.count(14) <= 3 + 90 / (1 + right) + 3 * bool(right)
 
 
 def test_the_loss_is_on_the_answer_only(pair):

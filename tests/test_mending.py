@@ -49,16 +49,20 @@ def first_report(tmp_path_factory):
 
 def test_exercises_practise_the_break_and_repeat_no_question(first_report, numeval, tmp_path):
     status, printed, _ = numeval("exercises", first_report, "--out", tmp_path / "e.jsonl")
-    assert status == 0 and printed.startswith("6,000 for length/add\n")
+    assert status == 0 and printed.startswith("5,000 for length/add\n1,000 for operations to keep")
     rows = lines(tmp_path / "e.jsonl")
+    kept = [row for row in rows if row["fault"] != "length/add"]
+    wordings = {re.sub(r"\d+", "{}", row["question"]) for row in kept}
+    assert {name for name in WORDINGS if WORDINGS[name][0] in wordings} == set(WORDINGS) - {"add"}
+    rows = [row for row in rows if row["fault"] == "length/add"]
     assert all(sum(numbers(row["question"])) == int(row["answer"]) for row in rows)
     lengths = Counter(len(str(max(numbers(row["question"])))) for row in rows)
-    assert lengths == dict.fromkeys([3, 4, 5, 6], 1500)
-    assert sum(bool(row["solution"]) for row in rows) == 1500
+    assert lengths == dict.fromkeys([3, 4, 5, 6], 1250)
+    assert sum(bool(row["solution"]) for row in rows) == 1252
     marks = json.loads(first_report.read_text())["models"][0]["marks"]
     asked = {tuple(sorted(numbers(mark["question"]))) for mark in marks}
     practised = {tuple(sorted(numbers(row["question"]))) for row in rows}
-    assert len(practised) == 6000 and not asked & practised
+    assert len(practised) == 5000 and not asked & practised
     assert all(not set(WORDINGS[name]) & set(ASKED[name]) for name in ASKED)
 
 

@@ -21,7 +21,7 @@ from .work import OURS
 from ..core import look_up, require
 from ..data.choosing import choose_data
 from ..data.tasks import raw_text, tasks_that_are
-from ..engine.loading import settle
+from ..engine.loading import load_config, settle
 from ..engine.specs import ModelSpec, Runtime
 from ..engine.speed import matmul_rate
 from ..engine.untrained import untrained_encoder, untrained_model
@@ -115,18 +115,11 @@ _SIZES = {
     **TEXT_SIZES,
 }
 _WITHOUT_MODEL = {"msat", "perturb", *TEXT_SIZES}
-_OWN_MODELS = {  # the other workloads take the profile's
-    "generate": ModelSpec(
-        name="HuggingFaceTB/SmolLM2-360M-Instruct",
-        revision="a10cc1512eabd3dde888204e902eca88bddb4951",
-        quantization="none",
-    ),
-    "encoder": ModelSpec(
-        name="FacebookAI/roberta-base",
-        revision="e2da8e2f811d1448a5b465c236feacd80ffbac7b",
-        quantization="none",
-    ),
-}
+_WRITER = ModelSpec(  # for `generate`
+    name="HuggingFaceTB/SmolLM2-360M-Instruct",
+    revision="a10cc1512eabd3dde888204e902eca88bddb4951",
+    quantization="none",
+)
 _PACKAGES = {
     "train": ["trl"],
     "score": ["lm_eval"],
@@ -167,6 +160,14 @@ def _jobs(name: str, job: Job, size: int | None, styles: Sequence[PromptStyle]) 
     return [
         replace(job, prompt=style) for style in (styles if name in _WITH_PROMPTS else styles[:1])
     ]
+
+
+def _model_of(job: Job, profile: Profile, model: str | None, encoder: str | None) -> ModelSpec:
+    "The model that `job` takes, where the user may have named a causal `model` or an `encoder`."
+    if not (job.network or job.workload == "generate"):
+        return profile.model
+    own, named = (NETWORKS[job.network].model, encoder) if job.network else (_WRITER, model)
+    return ModelSpec(name=named, quantization="none") if named else own
 
 
 def _texts(job: Job) -> list[str]:
@@ -244,12 +245,13 @@ def bench(
             encoder = untrained_encoder(scratch / "encoder").name
         profile = profile.changed(model=model)
         for name, job in jobs:
-            spec = _OWN_MODELS.get(name, profile.model)
-            if name in _OWN_MODELS and (other := encoder if name == "encoder" else model):
-                spec = ModelSpec(name=other, quantization="none")
+            spec = _model_of(job, profile, model, encoder)
+            if job.network == "GenBERT" and load_config(spec.pinned()).model_type != "bert":
+                left_out["GenBERT"] = "it needs a BERT"
+                continue
             if name not in _WITHOUT_MODEL:
                 job = replace(job, model=spec.pinned())
-                models[name] = f"untrained, {shape} shape" if shape else spec.name
+                models[job.network or name] = f"untrained, {shape} shape" if shape else spec.name
             if name == "routed" and system is None:
                 job = replace(job, system=_brief_system(profile, job, scratch))
             if name == "generate" and (reason := why_not_llama_cpp(job)):

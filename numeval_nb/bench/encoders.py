@@ -16,13 +16,25 @@ from transformers.trainer_callback import PrinterCallback
 
 from .jobs import Job, Side, trainer_options, training_run
 from ..core import Example
-from ..engine.specs import Recipe
+from ..engine.specs import ModelSpec, Recipe
 from ..engine.training.loop import Trainable
 from ..models.edigit.config import ReaderConfig
 from ..models.methods import METHODS, Config
 from ..models.msat.config import SolverConfig
 
 # %% ../../nbs/bench/encoders.ipynb #134159d8
+_ROBERTA = ModelSpec(
+    name="FacebookAI/roberta-base",
+    revision="e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+    quantization="none",
+)
+_BERT = ModelSpec(
+    name="google-bert/bert-base-uncased",
+    revision="86b5e0934494bd15c9632b12f734a8a67f723594",
+    quantization="none",
+)
+
+
 @dataclass(frozen=True)
 class Network:
     "A model to train, with its data."
@@ -31,11 +43,13 @@ class Network:
     examples: Callable[[Job], list[Example]]
     batch: int
     size: int  # examples in a round, by default
+    model: ModelSpec = _ROBERTA
 
 
 NETWORKS = {
-    "DeductReasoner": Network(SolverConfig(kind="reasoner", width=None), Job.word_problems, 16, 64),
-    "NumNet+": Network(ReaderConfig(kind="numnet+", width=None), Job.passages, 8, 16),
+    "DeductReasoner": Network(SolverConfig(kind="reasoner", width=None), Job.word_problems, 16, 96),
+    "NumNet+": Network(ReaderConfig(kind="numnet+", width=None), Job.passages, 8, 24),
+    "GenBERT": Network(ReaderConfig(kind="genbert"), Job.passages, 8, 24, _BERT),
 }
 RECIPE = Recipe(rate=5e-5, warmup=0, dropout=0.1)
 

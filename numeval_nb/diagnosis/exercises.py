@@ -59,6 +59,16 @@ def drills(finding: Finding) -> Iterator[Drill]:
         elif finding.key == "notations":
             yield Drill(fault, "compare", 4, Decimal("0.01"))
 
+# %% ../../nbs/diagnosis/exercises.ipynb #aefdd5d5
+_KEPT = "operations to keep"
+
+
+def _upkeep(found: Sequence[Finding], practised: Sequence[Drill]) -> Iterator[Drill]:
+    for curve in (finding.curve for finding in found if isinstance(finding, OperationCurve)):
+        if all(drill.operation != curve["name"] for drill in practised):
+            lengths = [n for n in (2, 4, 8, 16) if n <= (curve["holds_to"] or 4)]
+            yield from (Drill(_KEPT, curve["name"], digits) for digits in lengths[-2:])
+
 # %% ../../nbs/diagnosis/exercises.ipynb #cc3a9bed
 WORDINGS = {
     "add": ("{} + {} = ?", "Find {} plus {}.", "Give the sum of {} and {}.", "Add {} to {}."),
@@ -136,13 +146,16 @@ def write_exercises(
         "models"
     ]
     results = look_up("model", model, {m["model"]: m for m in models}) if model else models[0]
-    practised = [drill for finding in findings(results) for drill in drills(finding)]
+    found = list(findings(results))
+    practised = [drill for finding in found for drill in drills(finding)]
     if not practised:
         raise NumevalError(f"{report}: it shows no fault of arithmetic in {results['model']}")
-    asked = {_numbers_of(mark["question"]) for found in models for mark in found["marks"]}
-    made = list(islice(exercises(practised, asked, seed), rows))
+    asked = {_numbers_of(mark["question"]) for other in models for mark in other["marks"]}
+    kept = list(islice(exercises(list(_upkeep(found, practised)), asked, seed), rows // 6))
+    made = [*islice(exercises(practised, asked, seed), rows - len(kept)), *kept]
+    random.Random(seed).shuffle(made)
     with drafted(out) as draft:
         draft.write_text("".join(json.dumps(row) + "\n" for row in made), encoding="utf-8")
     covered = {drill.fault for drill in practised}
     others = [fault for fault in dict.fromkeys(faults(results)) if fault not in covered]
-    return dict(Counter(str(row["fault"]) for row in made)), others
+    return dict(Counter(str(row["fault"]) for row in made).most_common()), others

@@ -20,8 +20,8 @@ class _Dropout(nn.Dropout):
             return input
         bits = torch.empty(math.ceil(input.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: input.numel()].view(input.shape)
-        kept = draws.ge_(dropped - _LEVELS // 2).float()
-        return (input * kept.mul_(_LEVELS / (_LEVELS - dropped))).to(input.dtype)
+        kept = draws.ge_(dropped - _LEVELS // 2).to(input.dtype)
+        return (input * kept).mul_(_LEVELS / (_LEVELS - dropped))  # a bf16 mask would round this
 
 
 def use_fast_dropout(model: nn.Module) -> None:

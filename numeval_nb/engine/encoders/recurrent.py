@@ -21,13 +21,14 @@ class _Recurrence(torch.autograd.Function):
         ctx: Any, a: Tensor, w: Tensor, b: Tensor, sizes: list[int], learns: bool
     ) -> Tensor:
         width = w.shape[2]
-        h = a.new_zeros(2, sizes[0], width)
+        h = b.new_zeros(2, sizes[0], width)  # the state stays in fp32
+        w = w.to(a.dtype)
         across = w.mT.contiguous()
         steps = []
         states = []
         for a_rz, a_n in zip(*(x.split(sizes, 1) for x in a.split(2 * width, 2)), strict=True):
             h = h[:, : a_n.shape[1]]
-            g_rz, g_n = torch.baddbmm(b, h, across).split(2 * width, 2)
+            g_rz, g_n = (b + h.to(a.dtype) @ across).split(2 * width, 2)
             r, z = g_rz.add_(a_rz).sigmoid_().chunk(2, 2)
             n = torch.addcmul(a_n, r, g_n).tanh_()
             if learns:
@@ -48,9 +49,10 @@ class _Recurrence(torch.autograd.Function):
         steps = zip(*(x.split(ctx.sizes, 1) for x in (for_states, slopes, z)), strict=True)
         for for_state, slope, kept in reversed(list(steps)):
             for_state[:, : carried.shape[1]] += carried
-            carried = (for_state * kept).baddbmm_(slope.mul_(for_state[:, :, None]).flatten(2), w)
+            through = slope.mul_(for_state[:, :, None]).flatten(2).to(w.dtype) @ w
+            carried = torch.addcmul(through, for_state, kept)
         for_g = slopes.flatten(2)  # the slopes have become the gradients
-        for_w = for_g.mT @ h
+        for_w = for_g.to(w.dtype).mT @ h.to(w.dtype)
         for_b = for_g.sum(1, keepdim=True)
         slopes[:, :, 2] = for_states * at_n  # only in this gate do `a` and `g` differ
         return slopes.flatten(2), for_w, for_b, None, None

@@ -21,16 +21,13 @@ def _attend(attention: Any, x: Tensor, texts: Sequence[tuple[int, int]]) -> Tens
     "Self-attention within each text of `x`. `texts` has each length, and how many have it."
     sizes = [length * count for length, count in texts]
     projections = (attention.query, attention.key, attention.value)
-    groups = zip(texts, *(layer(x).float().split(sizes) for layer in projections), strict=True)
+    groups = zip(texts, *(layer(x).split(sizes) for layer in projections), strict=True)
     shape = (attention.num_attention_heads, attention.attention_head_size)
     mixed = []
-    with torch.autocast("cpu", enabled=False):
-        for (length, count), *parts in groups:
-            query, key, value = (part.view(count, length, *shape).transpose(1, 2) for part in parts)
-            weights = ((query * attention.scaling) @ key.mT).softmax(-1)
-            mixed.append(
-                (attention.dropout(weights) @ value).transpose(1, 2).reshape(-1, x.shape[1])
-            )
+    for (length, count), *parts in groups:
+        query, key, value = (part.view(count, length, *shape).transpose(1, 2) for part in parts)
+        weights = ((query * attention.scaling) @ key.mT).softmax(-1)
+        mixed.append((attention.dropout(weights) @ value).transpose(1, 2).reshape(-1, x.shape[1]))
     return torch.cat(mixed)
 
 # %% ../../../nbs/engine/encoders/unpadded.ipynb #79827273

@@ -59,10 +59,10 @@ class _Recurrent(nn.Module):
         return hidden
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        with torch.autocast(mask.device.type, enabled=False):
-            if self.tuned:
-                hidden = bidirectional(self.layers, states.float(), mask)
-            else:
+        if self.tuned:
+            hidden = bidirectional(self.layers, states, mask)
+        else:
+            with torch.autocast("cuda", enabled=False):
                 hidden = self._padded(states.float(), mask)
         result: Tensor = self.norm(states + self.dropout(self.out(hidden)))
         return result

@@ -49,6 +49,7 @@ class Comparison:
     memory_mib: int
     peer_memory_mib: int
     same_answers: int | None
+    as_in_fp32: tuple[int | None, int | None] | None  # our replies, and the peer's
     fp32_matmul_share: float | None
     matmul_share: float | None  # of the matmul throughput in the precision that ran
     note: str
@@ -69,12 +70,14 @@ def _compare(
     ours: list[Lap],
     theirs: list[Lap],
     rates: list[dict[str, float]],
+    in_fp32: list[str],
 ) -> Comparison:
     speeds = _speeds(ours)
     peer_speeds = _speeds(theirs)
     ratios = [speed / peer_speed for speed, peer_speed in zip(speeds, peer_speeds, strict=True)]
     our_lap = ours[-1]
     peer_lap = theirs[-1]
+    agreed = same_answers(in_fp32, our_lap.answers), same_answers(in_fp32, peer_lap.answers)
 
     def share(precision: str) -> float | None:
         used = [(lap.operations or 0) / lap.seconds for lap in ours]
@@ -94,6 +97,7 @@ def _compare(
         memory_mib=round(our_lap.memory_mib),
         peer_memory_mib=round(peer_lap.memory_mib),
         same_answers=same_answers(our_lap.answers, peer_lap.answers),
+        as_in_fp32=agreed if in_fp32 else None,
         fp32_matmul_share=share("fp32"),
         matmul_share=share(job.runtime.precision),
         note=our_lap.note,
@@ -145,8 +149,12 @@ def _measure(
         rates.append({name: matmul_rate(job.runtime.device, name) for name in precisions})
 
     laps = take_turns(sides, rounds, measure_matmul)
+    in_fp32 = []
+    if name == "generate" and job.runtime.precision != "fp32":  # rounding sends long replies apart
+        exact = replace(job, runtime=job.runtime.model_copy(update={"precision": "fp32"}))
+        in_fp32 = take_turns({"fp32": (ours, exact)}, 1, lambda: None)["fp32"][0].answers
     for peer in list(sides)[1:]:
-        yield _compare(name, peer, job, laps["ours"], laps[peer], rates[earlier_rounds:])
+        yield _compare(name, peer, job, laps["ours"], laps[peer], rates[earlier_rounds:], in_fp32)
 
 # %% ../../nbs/bench/compare.ipynb #eccc5de4
 def _jobs(name: str, job: Job, size: int | None, styles: Sequence[PromptStyle]) -> list[Job]:

@@ -136,6 +136,30 @@ def _harness_generate(job: Job) -> Side:
     side = _harness_replies(job, prompts, [], REPLY_TOKENS)
     return replace(side, run=lambda: [reply.strip() for reply in side.run()])
 
+# %% ../../nbs/bench/peers.ipynb #6ae083f5
+def _continuous_batching(job: Job) -> Side:
+    from transformers import ContinuousBatchingConfig, GenerationConfig
+
+    keep_freed_memory()
+    model = load_weights(job.model, job.runtime)
+    encoder = job.encoder()
+    tokenizer = encoder.tokenizer
+    prompts = list(map(list, encoder.prompts(job.four_shot(encoder), REPLY_TOKENS)))
+    page = 32
+    pages = sum(2 + (len(prompt) + REPLY_TOKENS) // page for prompt in prompts)
+
+    def replies(tokens: int, limit: int = REPLY_TOKENS, count: int | None = None) -> list[str]:
+        greedy = GenerationConfig(max_new_tokens=limit, eos_token_id=tokenizer.eos_token_id)
+        sizes = ContinuousBatchingConfig(page_size=page, num_blocks=pages, max_batch_tokens=tokens)
+        outputs = model.generate_batch(prompts[:count], greedy, sizes).values()
+        written = [output.generated_tokens for output in outputs]
+        return [text.strip() for text in tokenizer.batch_decode(written, skip_special_tokens=True)]
+
+    sizes = (128, 512, 2048) if job.runtime.device == "cpu" else (8192,)
+    replies(sizes[0], 1, 1)
+    best = fastest(sizes, lambda tokens: replies(tokens, 1, 6))
+    return Side(partial(replies, best), f"batches of {best} tokens")
+
 # %% ../../nbs/bench/peers.ipynb #324b0c9f
 def _peft(job: Job) -> Side:
     keep_freed_memory()
@@ -146,7 +170,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Side]]] = {
     "train": {"trl-default": partial(_trl, tuned=False), "trl-tuned": partial(_trl, tuned=True)},
     "score": {"lm-eval": _harness_score},
     "drop": {"lm-eval": _harness_drop},
-    "generate": {"lm-eval": _harness_generate, **LLAMA_CPP},
+    "generate": {"lm-eval": _harness_generate, "transformers": _continuous_batching, **LLAMA_CPP},
     "encoder": {"trainer": stock_trainer},
     "routed": {"peft": _peft},
     **TEXT_PEERS,

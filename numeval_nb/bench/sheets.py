@@ -59,6 +59,8 @@ def bench_sheet(record: dict[str, Any]) -> Sheet:
             notes.append(f"{_name(row)}: {row['note']}.")
         if row["workload"] == "generate":
             notes.append(f"{row['peer']}: {row['peer_note']}.")
+        if agreed := row.get("as_in_fp32"):
+            notes[-1] += f" {agreed[1]} of its replies, and {agreed[0]} of ours, are as in fp32."
     notes += [f"Left out: {peer}, as {why}." for peer, why in record.get("left_out", {}).items()]
     hardware = machine["gpu"] or machine["processor"]
     title = f"{record['model']} in {machine['precision']} on {hardware}"

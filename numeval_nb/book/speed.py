@@ -26,6 +26,7 @@ _PEERS = {
     "trl-tuned": "TRL, tuned",
     "lm-eval": "lm-evaluation-harness",
     "trainer": "transformers' defaults",
+    "transformers": "transformers' continuous batching",
     "peft": "stock peft",
     "math-verify": "Math-Verify",
 }
@@ -40,8 +41,9 @@ def _work(row: dict[str, Any]) -> str:
 
 
 def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
-    "Our speed over each peer's, from the slowest run to the fastest, in fp32 if any is."
-    records = [r for r in records if r["environment"]["precision"] == "fp32"] or records
+    "Our speed over each peer's, from the slowest run to the fastest, in the first's precision."
+    precisions = [record["environment"]["precision"] for record in records]
+    records = [r for r in records if r["environment"]["precision"] == precisions[0]]
     ratios: dict[tuple[str, str], list[float]] = {}
     timings = (row for record in records for row in record["rows"])
     for row in (row for row in timings if row["peer"] not in _OURSELVES):
@@ -52,8 +54,7 @@ def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
         ends = dict.fromkeys(f"{end(runs):.1f}" for end in (min, max))
         rows.append([*key, " to ".join(ends), str(len(runs))])
     models = dict.fromkeys(short_name(record["model"]) for record in records)
-    precisions = dict.fromkeys(record["environment"]["precision"] for record in records)
-    subtitle = f"{', '.join(models)}, in {' and '.join(precisions)}."
+    subtitle = f"{', '.join(models)}, in {''.join(precisions[:1])}."
     return Sheet("Our speed over other tools'", rows, subtitle=subtitle)
 
 

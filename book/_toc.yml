@@ -107,6 +107,7 @@ parts:
           - {file: library/studies/edigit/index, title: The E-digit study}
           - {file: library/studies/msat/index, title: The MsAT study}
           - {file: library/studies/scalefree/index, title: The scale-free study}
+          - {file: library/studies/fresh/index, title: Training on fresh numbers}
   - caption: "Appendix: plumbing"
     chapters:
       - file: library/core

@@ -209,12 +209,12 @@ def test_training_backs_off_when_memory_runs_out(tiny, tmp_path):
 
 def test_scoring_backs_off_when_memory_runs_out(tiny, monkeypatch):
     lm = LocalModel(tiny, FP32)
-    expected, logits = scores(lm, None), lm.path.logits
+    expected, logits = scores(lm, None), lm.path.distinct_logits
 
     def small_device(batch, only=()):
         if len(batch) > 1:
             raise torch.OutOfMemoryError
         return logits(batch, only)
 
-    monkeypatch.setattr(lm.path, "logits", small_device)
+    monkeypatch.setattr(lm.path, "distinct_logits", small_device)
     torch.testing.assert_close(scores(lm, None), expected, atol=1e-4, rtol=0)

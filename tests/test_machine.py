@@ -163,7 +163,7 @@ def test_running_out_of_memory_says_what_to_change(unquantized, monkeypatch, tmp
         raise torch.OutOfMemoryError
 
     lm = LocalModel(unquantized)
-    monkeypatch.setattr(lm.path, "logits", full)
+    monkeypatch.setattr(lm.path, "distinct_logits", full)
     with pytest.raises(NumevalError, match="while scoring.*shorter inputs"):
         lm.rank(PROMPTS, [" 1", " 2"])
     with pytest.raises(NumevalError, match="while training.*lower rank"):

@@ -36,7 +36,7 @@ def test_every_paper_fits_one_screen(screen):
 
 
 def test_the_headline_figures_are_those_of_the_records(screen):
-    headlines = [study.headline for study in STUDIES.values() if study.claims]
+    headlines = [study.headline for study in STUDIES.values() if study.headline]
     assert all(TABLES[name].title in screen for name in headlines)
     for cell in reading_of(Store()).table("mamet-routed"):
         figures = rf"{cell.value:.1f} \({cell.low:.1f} to {cell.high:.1f}\)"

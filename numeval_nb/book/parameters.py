@@ -89,7 +89,7 @@ class Parameters(BaseModel, frozen=True, coerce_numbers_to_str=True):
         tables = select_tables([paper])
         if self.table:
             tables = {self.table: look_up("table", self.table, tables)}
-        profile = self._profile("model" if paper == "mamet" else "encoder")
+        profile = self._profile("model" if paper in ("mamet", "fresh") else "encoder")
         runner = Runner(Store(self.runs), data_folder(self.data))
         if self.dry_run:
             pending = dry_run(tables, profile, runner)

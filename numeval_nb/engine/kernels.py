@@ -38,7 +38,8 @@ class _PackedLinear(nn.Linear):
         return any(weight.requires_grad for weight in self.parameters(recurse=False))
 
     def _suits_mkl(self, x: Tensor) -> bool:
-        return x.numel() >= _MANY_ROWS * x.shape[-1] and prefers_mkl(x.dtype)
+        is_many = x.numel() >= _MANY_ROWS * x.shape[-1]
+        return is_many and self._keeps_weight and prefers_mkl(x.dtype)
 
     def _onednn(self, x: Tensor, transposed: bool) -> Tensor:
         if transposed not in self._packed:
@@ -162,6 +163,7 @@ class _FrozenNorm(nn.Module):
         return _rms_norm(x, self.weight, self.epsilon)
 
 # %% ../../nbs/engine/kernels.ipynb #c73f65de
+_HELD_TWICE = 2**31  # bytes, at most
 _NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}
 
 
@@ -169,6 +171,7 @@ def use_fast_layers(model: nn.Module) -> None:
     "Swap in the faster layers wherever they apply. Call it again after adding an adapter."
     has_avx = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     can_pack = torch.backends.mkldnn.is_available() and has_avx
+    is_small = sum(weight.nbytes for weight in model.parameters()) <= _HELD_TWICE
     for name, module in reversed(list(model.named_modules())):  # children before their parents
         frozen = not any(weight.requires_grad for weight in module.parameters(recurse=False))
         if type(module).__name__ in _NORMS and frozen and "modules_to_save" not in name:
@@ -177,7 +180,8 @@ def use_fast_layers(model: nn.Module) -> None:
             if _has_kernels(module.weight.dtype):
                 module.__class__ = _PackedLinear
                 # The output layer is often the embeddings too, and rows are read from it.
-                keeps_weight = name.endswith("lm_head") or prefers_mkl(module.weight.dtype)
+                is_for_mkl = is_small and prefers_mkl(module.weight.dtype)
+                keeps_weight = name.endswith("lm_head") or is_for_mkl
                 module.__dict__.update(_packed={}, _keeps_weight=keeps_weight)
 
 

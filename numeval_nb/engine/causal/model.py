@@ -12,7 +12,6 @@ from typing import TypeVar
 import torch
 from peft import LoraConfig
 from torch import Tensor
-from torch.nn import functional as F
 
 from ...core import progress
 from .adapters import Adapters
@@ -108,11 +107,10 @@ class LocalModel:
         )
 
     def _answer_scores(self, batch: Sequence[Continuation]) -> Tensor:
-        logits = self.path.logits(batch)
+        logits, rows = self.path.distinct_logits(batch)
         targets = torch.tensor([token for c in batch for token in c.answer], device=logits.device)
-        losses = F.cross_entropy(logits, targets, reduction="none")
-        by_answer = losses.split([len(c.answer) for c in batch])
-        return -torch.stack([answer.sum() for answer in by_answer])
+        by_answer = logits.log_softmax(-1)[rows, targets].split([len(c.answer) for c in batch])
+        return torch.stack([answer.sum() for answer in by_answer])
 
     def loss(self, batch: Sequence[Continuation]) -> Tensor:
         "The mean over `batch` of each answer's negative log-likelihood. Prompts carry no loss."

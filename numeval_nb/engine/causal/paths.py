@@ -6,6 +6,7 @@ __all__ = ['listed_ends', 'stock_replies', 'PlainPath', 'renumbered', 'can_tune'
 # %% ../../../nbs/engine/causal/paths.ipynb #45b0787f
 import math
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from inspect import signature
 from typing import Any
@@ -68,7 +69,20 @@ def _rotary_switch(config: Any) -> int:
     return sys.maxsize
 
 
-class PlainPath:
+class _Path(ABC):
+    @abstractmethod
+    def distinct_logits(
+        self, batch: Sequence[Continuation], only: Tokens = ()
+    ) -> tuple[Tensor, Tensor]:
+        "Rows of logits, and the row of each token of the answers. Answers may share rows."
+
+    def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
+        "For each token of the answers, the logits of all tokens in its place, or of `only` those."
+        logits, rows = self.distinct_logits(batch, only)
+        return logits.index_select(0, rows)
+
+
+class PlainPath(_Path):
     "Padded batches through the stock model."
 
     name = "plain"
@@ -118,7 +132,9 @@ class PlainPath:
         logits: Tensor = self.model(**inputs, use_cache=False).logits
         return logits[:, -count:]
 
-    def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
+    def distinct_logits(
+        self, batch: Sequence[Continuation], only: Tokens = ()
+    ) -> tuple[Tensor, Tensor]:
         count = max(len(c.answer) for c in batch)
         rows: dict[Tokens, Tensor] = {}
         contexts = list(dict.fromkeys(c.context for c in batch))
@@ -126,7 +142,7 @@ class PlainPath:
             group = [contexts[index] for index in indices]
             rows.update(zip(group, self._last_logits(group, count), strict=True))
         read = torch.cat([rows[c.context][-len(c.answer) :] for c in batch]).float()
-        return read[:, list(only)] if only else read
+        return read[:, list(only)] if only else read, torch.arange(len(read), device=read.device)
 
     def _extended(
         self, contexts: Sequence[Tokens], replies: Mapping[int, list[int]], stage: int, ended: Ended
@@ -182,7 +198,7 @@ def can_tune(config: Any) -> bool:
     return known and not windowed and rotary not in ("dynamic", "longrope")
 
 
-class TunedPath:
+class TunedPath(_Path):
     "Prefix trees through a model that was loaded with tree attention."
 
     name = "tuned"
@@ -202,7 +218,9 @@ class TunedPath:
         logits: Tensor = head(states).float()
         return logits[:, list(only)] if only else logits
 
-    def logits(self, batch: Sequence[Continuation], only: Tokens = ()) -> Tensor:
+    def distinct_logits(
+        self, batch: Sequence[Continuation], only: Tokens = ()
+    ) -> tuple[Tensor, Tensor]:
         any_size = self.model.device.type == "cpu" and prefers_mkl(self.model.dtype)
         tree = Tree([c.context for c in batch], multiple=1 if any_size else 32)
         layout = tree_layout(tree, self.model.dtype, self.model.device)
@@ -212,7 +230,7 @@ class TunedPath:
         row_of = {node: row for row, node in enumerate(dict.fromkeys(read))}
         states = node_states(self.model, tree.tokens, tree.positions, layout, list(row_of))
         rows = torch.tensor([row_of[node] for node in read], device=states.device)
-        return self._head(states, only).index_select(0, rows)
+        return self._head(states, only), rows
 
     def replies(self, prompts: Sequence[Tokens], ended: Ended) -> Written:
         rows = math.ceil(self.budget / 32)

@@ -99,7 +99,7 @@ def _claim(text: str, table: Table, cell: tuple[str, str], ways: list[str], **mo
 
 
 def _helps(text: str, way: str, test: str, name: str) -> Claim:
-    return _claim(text, _GAINS, (way, test), [way, GIVEN], name=name, central=name == "mixed")
+    return _claim(text, _GAINS, (way, test), [way, GIVEN], name=name)
 
 
 FRESH_CLAIMS = [

@@ -34,7 +34,9 @@ def test_an_injected_folder_shows_beside_the_reference(root, trained, tmp_path):
     )
 
 
-@pytest.mark.parametrize("chapter", ["mamet", "edigit", "msat", "scale-free", "fresh", "reports", "speed"])
+@pytest.mark.parametrize(
+    "chapter", ["mamet", "edigit", "msat", "scale-free", "fresh", "reports", "speed"]
+)
 def test_plain_papermill_refuses_a_misspelt_parameter(chapter, root, tiny_profile, tmp_path):
     papermill, notebook = (
         Path(sys.executable).with_name("papermill"),

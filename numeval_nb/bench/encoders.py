@@ -49,7 +49,7 @@ class Network:
 NETWORKS = {
     "DeductReasoner": Network(SolverConfig(kind="reasoner", width=None), Job.word_problems, 16, 96),
     "NumNet+": Network(ReaderConfig(kind="numnet+", width=None), Job.passages, 8, 24),
-    "GenBERT": Network(ReaderConfig(kind="genbert"), Job.passages, 8, 24, _BERT),
+    "GenBERT": Network(ReaderConfig(kind="genbert", width=None), Job.passages, 8, 24, _BERT),
 }
 RECIPE = Recipe(rate=5e-5, warmup=0, dropout=0.1)
 

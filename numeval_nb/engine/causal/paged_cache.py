@@ -49,7 +49,7 @@ class Step:
         # Free pages among them are read too, unless it costs less to copy out the others.
         self._copied = tensor(read) if 3 * len(read) < read[-1] else None
         read = range(read[-1] + 1) if self._copied is None else read
-        lent = dict.fromkeys(read, [0] * (1 + seats))
+        lent: dict[int, list[int]] = dict.fromkeys(read, [0] * (1 + seats))
         tokens = list[tuple[int, int, int]]()
         for reply, (held, positions) in enumerate(zip(pages, new, strict=True)):
             own = [len(tokens) + seat % len(positions) for seat in range(seats)]
@@ -58,7 +58,7 @@ class Step:
             tokens += ((reply, seat, position) for seat, position in enumerate(positions))
         self._places, self._owners = tensor(list(lent.values())).split([1, seats], 1)
         replies, self._seats, at = tensor(tokens).t()
-        table = tensor([[*held, *held[:1] * (most - len(held))] for held in pages])[replies]
+        table = tensor([[*held] + [held[0]] * (most - len(held)) for held in pages])[replies]
         self.written = table.gather(1, at[:, None] // PAGE)[:, 0], at % PAGE
         self._table = torch.searchsorted(tensor(read), table)
         self._seen = tensor(range(most * PAGE)) <= at[:, None]
@@ -148,7 +148,7 @@ class PagePool:
         weights = scores.add_(routes.mask).softmax(-1)
 
         by_page = rows(weights[..., :paged], routes.places, PAGE, *by_page.shape) @ values
-        mixed = weights[..., paged:].contiguous() @ prefix_values
+        mixed: Tensor = weights[..., paged:].contiguous() @ prefix_values
         mixed += F.embedding_bag(
             routes.seats, by_page.view(-1, width), mode="sum", per_sample_weights=routes.held
         ).view_as(mixed)

@@ -22,9 +22,11 @@ from numeval_nb.data.tuning.working import working
 from numeval_nb.data.user_files import UserFile
 from numeval_nb.diagnosis.exercises import WORDINGS, Drill, exercises
 from numeval_nb.diagnosis.questions import WORDINGS as ASKED
+from numeval_nb.diagnosis.saving import open_report
 from numeval_nb.engine.training.reinforcement import fresh_problems, number_reward
 from numeval_nb.files.columns import Reading
 from numeval_nb.numerals.programs import evaluate, read_infix
+from numeval_nb.runs.store import Store
 
 PENS = {"question": "Ana has 12 pens and buys 35. How many has she?", "answer": "12+35=47\n#### 47"}
 RIDDLE = {"question": "How many legs has a spider?", "answer": "It has eight.\n#### 8"}
@@ -127,6 +129,21 @@ def page(root, tiny, tmp_path, monkeypatch):
     return text.replace("HuggingFaceTB/SmolLM2-135M-Instruct", tiny.name)
 
 
+def test_the_manuals_figures_are_the_records(page):
+    base, mended = open_report(Store().folder / "reports/mended.json.gz")["models"]
+
+    def state(curve):
+        if curve["breaks_at"]:
+            return f"breaks at {curve['breaks_at']} digits"
+        return "lacks the skill" if curve["lacks_skill"] else "no break confirmed"
+
+    curves = zip(base["operations"], mended["operations"], strict=True)
+    recorded = [(state(old), state(new)) for old, new in curves if old["name"] != "compare"]
+    assert re.findall(r"(?m)^\| [A-Z]\w+ \| ([a-z].+) \| (.+) \|$", page) == recorded
+    clear = {row["name"]: row["change"] > 0 for row in mended["against_first"] if row["clear"]}
+    assert clear == {"comparison": True, "arithmetic": True}
+
+
 def test_the_manuals_commands_run(page, first_report, numeval, tiny_profile, no_data, tmp_path):
     briefly = {
         "report": ["--only", "skills", "--rounds", 1, "--max-new-tokens", 2, "--data", no_data],
@@ -136,8 +153,9 @@ def test_the_manuals_commands_run(page, first_report, numeval, tiny_profile, no_
     for command in map(shlex.split, re.findall(r"^numeval (.+)", page, re.M)):
         if command[0] == "exercises":  # random weights show no break, so we borrow one
             shutil.copy(first_report, "report.json")
-        status, _, error = numeval(*command, *briefly[command[0]])
+        status, printed, error = numeval(*command, *briefly[command[0]])
         assert status == 0, (command, error)
+        assert ("mended minus" in printed) == ("after.html" in command)
     base, mended = json.loads((tmp_path / "after.json").read_text())["models"]
     assert mended["prompts"] == base["prompts"] and mended["against_first"]
     trainings = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/run.json")]

@@ -130,7 +130,7 @@ def _diagnose(
     "Diagnose how models handle numbers, in one HTML page."
     from numeval_nb.data.question_sets import read_questions
     from numeval_nb.diagnosis.examine import report
-    from numeval_nb.diagnosis.views.tables import verdict_sheets
+    from numeval_nb.diagnosis.views.tables import side_by_side, verdict_sheets
 
     if data and data.is_file():
         raise NumevalError(
@@ -176,8 +176,10 @@ def _diagnose(
             f"It would send at most {result['requests']:,} requests, apart from retries.",
         )
         return
-    verdicts = (f"\n{sheet.render()}\n" for sheet in verdict_sheets(result))
-    lines = [*map(_lines, result["models"]), *verdicts, result["judging"], f"The page is at {out}"]
+    first, *others = result["models"]
+    gains = (side_by_side(first, other) for other in others if other["against_first"])
+    tables = (f"\n{sheet.render()}\n" for sheet in [*gains, *verdict_sheets(result)])
+    lines = [*map(_lines, result["models"]), *tables, result["judging"], f"The page is at {out}"]
     show(as_json, result, "\n".join(filter(None, lines)))
     for found in result["models"] if fail_under else ():
         right, total = _gate(found)

@@ -177,5 +177,5 @@ def _at_its_best(job: Job) -> Side:
 
 LLAMA_CPP: dict[str, Callable[[Job], Side]] = {
     "llama.cpp": _at_its_best,
-    "llama.cpp Q8_0": lambda job: _side(job, "Q8_0", REPLY_TOKENS),
+    "llama.cpp Q8_0": partial(_side, weight_type="Q8_0", limit=REPLY_TOKENS),
 }

@@ -1,6 +1,7 @@
 """The benchmark's wiring, and agreement with the peers. No test here asserts a speed."""
 
 import json
+import pickle
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -47,6 +48,12 @@ def test_a_peer_gives_the_same_answers(job, workload, request):
     for name, peer in PEERS[workload].items():
         if not name.startswith("llama.cpp"):
             assert peer(job).run() == ours
+
+
+@pytest.mark.parametrize("workload", OURS)
+def test_every_side_can_be_sent_to_its_process(workload):
+    sides = {"ours": OURS[workload], **PEERS.get(workload, {})}
+    assert pickle.loads(pickle.dumps(sides)).keys() == sides.keys()
 
 
 @pytest.fixture

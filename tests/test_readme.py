@@ -99,3 +99,9 @@ def test_the_findings_are_those_of_the_records():
         listed.add(found.claim)
     decided = "holds", "does not hold"
     assert listed == {v.claim for v in verdicts([], reading) if v.central or v.verdict in decided}
+
+
+def test_the_speeds_are_those_of_the_record():
+    rows = Store().benchmarks()[0]["rows"]
+    bare = {row["peer"]: f"{row['ratio']:.1f}" for row in rows if row["prompt"] == "bare"}
+    assert re.findall(r"([\d.]+) times as fast", README) == [bare["trl-tuned"], bare["lm-eval"]]

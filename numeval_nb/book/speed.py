@@ -40,6 +40,10 @@ def _work(row: dict[str, Any]) -> str:
     return f"{work}, {row['prompt']} prompt" if row["prompt"] else work
 
 
+def _models(record: dict[str, Any]) -> list[str]:
+    return list(record["models"].values()) if "models" in record else [record["model"]]
+
+
 def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
     "Our speed over each peer's, from the slowest run to the fastest, in the first's precision."
     precisions = [record["environment"]["precision"] for record in records]
@@ -53,7 +57,7 @@ def speed_summary(records: Sequence[dict[str, Any]]) -> Sheet:
     for key, runs in ratios.items():
         ends = dict.fromkeys(f"{end(runs):.1f}" for end in (min, max))
         rows.append([*key, " to ".join(ends), str(len(runs))])
-    models = dict.fromkeys(short_name(record["model"]) for record in records)
+    models = dict.fromkeys(short_name(model) for record in records for model in _models(record))
     subtitle = f"{', '.join(models)}, in {''.join(precisions[:1])}."
     return Sheet("Our speed over other tools'", rows, subtitle=subtitle)
 

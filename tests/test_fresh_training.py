@@ -16,7 +16,7 @@ TRAININGS = ["worked", "worked-0", "worked-mixed"]
 
 @pytest.fixture
 def load(benchmarks):
-    assert STUDIES["fresh"].sources.keys() == {*TRAININGS, *TESTS.values()}
+    assert STUDIES["fresh"].sources.keys() == {*TRAININGS, *TESTS.values(), "generated-worked"}
     return lambda name, split: choose_data(name, split, benchmarks).load(benchmarks)
 
 

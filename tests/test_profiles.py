@@ -33,7 +33,8 @@ def shrunk(tiny, encoder):
             return part
         values = {name: shrink(value) for name, value in part}
         if isinstance(part, ModelSpec) and part.name != UNTRAINED:
-            small = encoder if part.quantization == "none" else tiny
+            is_causal = part.quantization != "none" or "SmolLM" in part.name
+            small = tiny if is_causal or part.name == tiny.name else encoder
             values |= {"name": small.name, "revision": small.revision}
         if isinstance(part, Recipe):
             values |= {"steps": 1, "epochs": 1, "batch": 2}
@@ -70,9 +71,10 @@ def no_collections(monkeypatch):
     monkeypatch.setattr(gc, "collect", lambda: 0)
 
 
-def test_the_paper_profile_covers_every_cell():
+def test_the_paper_profile_covers_every_cell_but_our_experiment_on_fresh_numbers():
     profile = load_profile("paper")
     needs = {need for table in TABLES.values() for cell in table.cells for need in cell.needs}
+    needs = {need for need in needs if not need.name.startswith("worked-")}
     without_dev_split = {f"awpnli{cot}~{end}" for cot in ("", "-cot") for end in ("dev", "doubled")}
     assert {str(need) for need in needs if not profile.has(need)} == without_dev_split
 

@@ -16,7 +16,7 @@ from ...data.sources import Source, every_split
 from ...data.tasks import own_task
 from ...data.tuning.epochs import fresh_epochs
 from ...data.tuning.solutions import WorkedExample
-from ...data.word_problems.problems import read_problems
+from ...data.word_problems.problems import generated_problems, read_problems
 from ...data.word_problems.worked import hold_out, worked_rows
 from ...files.rows import Row
 
@@ -71,6 +71,11 @@ def _read(lengths: Sequence[int], split: str, paths: Sequence[Path]) -> list[Exa
     return worked_versions(_splits(*paths)[split], lengths, _EPOCHS if split == "train" else 1)
 
 
+def _generate(split: str, paths: Sequence[Path]) -> list[Example]:
+    problems = enumerate(worked_rows(generated_problems(split)))
+    return worked_versions([Row(f"generated/{split}/{n}", cells) for n, cells in problems], (), 1)
+
+
 _VERSIONS = {
     "worked": ((), "as given"),
     "worked-mixed": (LENGTHS[:-1], "with fresh numbers of mixed lengths"),
@@ -89,3 +94,6 @@ WORKED_SOURCES = {
     )
     for name, (lengths, how) in _VERSIONS.items()
 }
+WORKED_SOURCES["generated-worked"] = Source(
+    WORKED.name, "generated items", "generated", every_split(), _generate
+)

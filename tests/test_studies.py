@@ -121,10 +121,12 @@ def test_two_processes_do_a_run_once(tiny_profile, no_data, tmp_path):
 
 def test_the_reference_records_have_the_ids_that_the_laptop_profile_gives(no_data):
     # Without files, planning picks the official QNLI training file, which we did not have.
-    planner, (profile, runs) = Planner(load_profile("laptop"), no_data), Store().named()
+    planners = [Planner(load_profile("laptop"), no_data, seed=seed) for seed in range(3)]
+    profile, runs = Store().named()
     assert profile == "laptop"
     for name in ("qp", "qqa", "tfidf:qp", "majority:qqa", "msat/reasoner/100/svamp"):
-        assert runs[name] == [planner.evaluation(KEYS[name]).id]
+        seeds = 3 if name == "qp" else 1
+        assert runs[name] == [planner.evaluation(KEYS[name]).id for planner in planners[:seeds]]
     for id in (id for ids in runs.values() for id in ids):
         assert EvaluationSpec.model_validate(Store().record(id).spec).id == id
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...core import Example
 from ...data.perturbation.fresh import Recipe, versions
-from ...data.sources import Source, every_split
+from ...data.sources import Source, every_split, generated_source
 from ...data.tasks import own_task
 from ...data.tuning.epochs import fresh_epochs
 from ...data.tuning.solutions import WorkedExample
@@ -71,7 +71,7 @@ def _read(lengths: Sequence[int], split: str, paths: Sequence[Path]) -> list[Exa
     return worked_versions(_splits(*paths)[split], lengths, _EPOCHS if split == "train" else 1)
 
 
-def _generate(split: str, paths: Sequence[Path]) -> list[Example]:
+def _generate(split: str) -> list[Example]:
     problems = enumerate(worked_rows(generated_problems(split)))
     return worked_versions([Row(f"generated/{split}/{n}", cells) for n, cells in problems], (), 1)
 
@@ -94,6 +94,4 @@ WORKED_SOURCES = {
     )
     for name, (lengths, how) in _VERSIONS.items()
 }
-WORKED_SOURCES["generated-worked"] = Source(
-    WORKED.name, "generated items", "generated", every_split(), _generate
-)
+WORKED_SOURCES["generated-worked"] = generated_source(WORKED.name, _generate)

@@ -53,7 +53,7 @@ def _predictions(accuracy: float | None, difficulty: NDArray[np.float64]) -> lis
     return lines
 
 
-def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> None:
+def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored], shared: bool) -> None:
     data = DataSpec(source="qqa", split="test", checksum="")
     training = TrainingSpec(
         model=ModelSpec(name="simulated", revision=name),
@@ -61,6 +61,8 @@ def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> Non
         recipe=Recipe(seed=seed),
         data=(data,),
     )
+    first = training.model_copy(update={"model": ModelSpec(name="simulated", revision="shared")})
+    stages = [first, training] if shared else [training]
     spec = EvaluationSpec(predictor=ExpertRef.after(training), data=data)
     record = Record(
         id=spec.id,
@@ -69,7 +71,7 @@ def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> Non
         model="a made-up model",
         data="simulated",
         generated=False,
-        parents=[] if name in _UNTRAINED else [training.id],
+        parents=[] if name in _UNTRAINED else [stage.id for stage in stages],
         environment={},
         finished=now(),
         seconds=0,
@@ -77,9 +79,9 @@ def _publish(store: Store, name: str, seed: int, lines: Sequence[Scored]) -> Non
         tokens=0,
         metrics={},
     )
-    own = {"id": training.id, "kind": "training", "spec": training.model_dump(mode="json")}
-    trained = record.model_copy(update=own | {"parents": []})
-    for run in trained, record:
+    own = [{"id": stage.id, "spec": stage.model_dump(mode="json")} for stage in stages]
+    trained = [record.model_copy(update=o | {"kind": "training", "parents": []}) for o in own]
+    for run in (run for run in (*trained, record) if not store.has(run.id)):
         with store.working_on(run.id) as work:
             store.publish(work, run, lines)
     store.label(record.id, "quick", name, name)
@@ -90,6 +92,7 @@ def simulate(
     accuracies: Mapping[str, Sequence[float | None]],  # in percent, for each seed of each system
     items: int = 1000,
     draw: int = 0,
+    shared: bool = False,  # whether all systems of one seed start from one training
 ) -> Reading:
     """Write and read runs with these `accuracies`. None is a model that gives one answer."""
     usual: dict[str, Sequence[float | None]] = {
@@ -102,5 +105,5 @@ def simulate(
     for name, seeds in {**usual, **accuracies}.items():
         for seed, accuracy in enumerate(seeds):
             luck = 0 if "~" in name else rng.normal(0, 0.1, items)
-            _publish(store, name, seed, _predictions(accuracy, difficulty + luck))
+            _publish(store, name, seed, _predictions(accuracy, difficulty + luck), shared)
     return Reading(Catalogue(), store)

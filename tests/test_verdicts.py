@@ -15,9 +15,9 @@ ARMS = CLAIM.arms
 (GAIN,) = CLAIM.cells
 
 
-def simulate(folder, items=1000, draw=0, **accuracies):
+def simulate(folder, items=1000, draw=0, shared=False, **accuracies):
     runs = {name.replace("__", "~").replace("_", "-"): own for name, own in accuracies.items()}
-    return simulated_runs.simulate(folder, runs, items, draw)
+    return simulated_runs.simulate(folder, runs, items, draw, shared)
 
 
 def verdict_of(reading, claim=CLAIM):
@@ -198,6 +198,32 @@ def test_seeds_that_vary_seldom_make_a_gain_of_nothing(tmp_path):
         runs = {"new": new, "old": old, "old__dev": [], "old__doubled": []}
         found.append(verdict_of(simulate(tmp_path / str(draw), 200, draw, **runs), claim)[0])
     assert found.count("holds") <= 2 and "does not hold" not in found
+
+
+@pytest.mark.parametrize(("shared", "verdict"), [(True, "holds"), (False, "inconclusive")])
+def test_a_shared_training_takes_its_seeds_luck_out_of_a_difference(shared, verdict, tmp_path):
+    reading = simulate(tmp_path, shared=shared, old=[50, 60, 70], new=[58, 68, 78])
+    assert verdict_of(reading)[0] == verdict
+
+
+def test_models_that_share_a_training_are_compared_on_the_seeds_that_both_have(tmp_path):
+    reading = simulate(tmp_path, shared=True, old=[70, 50, 60], new=[70])
+    (found,) = judge("paper", [CLAIM], reading)
+    assert (found.figure, found.seeds) == ("+0.0", 1)
+    assert "70.0% for the old one and 70.0% for the new model" in found.evidence
+
+
+@pytest.mark.parametrize("together", [0, 5])
+def test_seeds_that_share_a_training_seldom_make_a_gain_of_nothing(together, tmp_path):
+    rng = np.random.default_rng(0)
+    claim = replace(CLAIM, arms=[], margin=1)
+    found = []
+    for draw in range(20):
+        new, old = (rng.normal(60, together, 3) + rng.normal(0, 3, (2, 3))).tolist()
+        runs = {"new": new, "old": old, "old__dev": [], "old__doubled": []}
+        reading = simulate(tmp_path / str(draw), 200, draw, shared=True, **runs)
+        found.append(verdict_of(reading, claim)[0])
+    assert found.count("holds") <= 2 and found.count("does not hold") <= 1
 
 
 def test_the_reference_verdicts_pass_their_checks(numeval):

@@ -5,7 +5,6 @@ __all__ = ['finding', 'margin_of', 'grounds', 'needs', 'what_ran']
 
 # %% ../../nbs/tables/findings.ipynb #8c02f58f
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from .cells import Cell
 from .checks import Trial
@@ -14,8 +13,8 @@ from .notes import model_names, with_folds_pooled
 from .results import Result
 
 # %% ../../nbs/tables/findings.ipynb #be43f6b4
-def _score(result: Result) -> str:
-    return f"{result.value:.2f} nats" if result.metric == "loss" else f"{result.value:.1f}%"
+def _score(value: float, metric: str) -> str:
+    return f"{value:.2f} nats" if metric == "loss" else f"{value:.1f}%"
 
 
 def _difference(result: Result, is_loss: bool) -> str:
@@ -42,9 +41,8 @@ def _sides(claim: Claim, cell: Cell) -> tuple[str, str]:
 
 def _scores(trial: Trial, cell: Cell) -> list[str]:
     "The first score of a difference and the second, each with the words that say whose it is."
-    ran = replace(cell.given(trial.reading.has), matched=())
-    sides = enumerate(_sides(trial.claim, cell))
-    return [f"{_score(trial.result(ran.side(index)))} {words}" for index, words in sides]
+    sides = zip(trial.reading.sides(cell), _sides(trial.claim, cell), strict=True)
+    return [f"{_score(side['score'], cell.metric)} {words}" for side, words in sides]
 
 
 def finding(trial: Trial) -> str:

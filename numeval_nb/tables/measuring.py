@@ -7,7 +7,7 @@ __all__ = ['Scoring', 'scorings_of', 'figures']
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
@@ -48,12 +48,12 @@ class Scoring:
             for lines in self.seeds.values()
         )
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        "What a verdict's checks need to know."
+    def summary(self, metric: str) -> dict[str, Any]:
+        "What a verdict needs to know of one side of a difference."
         has_answers = next(iter(self.seeds.values()))[0].loss is None
         meant_to_vary = not (isinstance(self.key, BaselineKey) and self.key.baseline == "majority")
         return {
+            "score": fmean(_by_seed(self, metric)),
             "trained_seeds": len(self.seeds) if self.trainings else None,
             "commonest_share": self.commonest_share if has_answers and meant_to_vary else 0,
         }
@@ -72,6 +72,14 @@ def _scoring(store: Store, key: RunKey, ids: Sequence[str]) -> Scoring:
     whole = max(map(len, seeds.values()))  # a seed counts once all its folds are done
     finished = {seed: seeds[seed] for seed in sorted(seeds) if len(seeds[seed]) == whole}
     return Scoring(key, finished, frozenset(trained))
+
+
+def _on_shared_seeds(first: Scoring, second: Scoring) -> list[Scoring]:
+    "Two evaluations that share a training, each with only the seeds that the other has too."
+    both = sorted(first.seeds.keys() & second.seeds.keys())
+    if not (both and first.trainings & second.trainings):
+        return [first, second]
+    return [replace(s, seeds={seed: s.seeds[seed] for seed in both}) for s in (first, second)]
 
 
 def scorings_of(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> list[Scoring]:
@@ -93,7 +101,7 @@ def scorings_of(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> 
 
     if not (cell.among or cell.paired):
         return [kept(scoring, items(scoring)) for scoring in found]
-    scored = found[: len(cell.scored)]
+    scored = _on_shared_seeds(*found[:2]) if cell.paired else found[:-1]
     shared = items(found[-1]) if cell.among else items(found[0])
     for scoring in scored:
         shared &= {line.id for line in next(iter(scoring.seeds.values()))}
@@ -126,7 +134,7 @@ def _difference(first: Scoring, second: Scoring, metric: str) -> dict[str, Any]:
     subtracted = _by_item(second, metric)
     gains = [(item[0], value - subtracted[item]) for item, value in _by_item(first, metric).items()]
     arms = [_by_seed(first, metric), _by_seed(second, metric)]
-    if first.trainings == second.trainings and first.seeds.keys() == second.seeds.keys():
+    if first.trainings & second.trainings and first.seeds.keys() == second.seeds.keys():
         arms = [[a - b for a, b in zip(*arms, strict=True)]]
     limit = math.inf if metric == "loss" else 100
     over_items = paired_difference(gains, limit)

@@ -167,7 +167,8 @@ class Reading:
         cell = cell.given(self.has)
 
         def summaries() -> list[dict[str, Any]]:
-            return [scoring.summary for scoring in scorings_of(cell, self.store, self.runs)]
+            scorings = scorings_of(cell, self.store, self.runs)
+            return [scoring.summary(cell.metric) for scoring in scorings]
 
         found: list[dict[str, Any]] = self._once("sides", cell, summaries)
         return found

@@ -61,7 +61,7 @@ class Encoder:
         # Some tokenizers start every text with a special token; some would also end it with one.
         start = tokenizer.encode("a")[:1]
         self._start: Tokens = tuple(start) if start == [tokenizer.bos_token_id] else ()
-        self.end: int = tokenizer.eos_token_id
+        self.end: int | None = tokenizer.eos_token_id
         self._specials = sorted(map(str, tokenizer.all_special_tokens), key=len, reverse=True)
         self._specials += [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
 
@@ -161,9 +161,20 @@ class Encoder:
                 f"answer, and the model takes {self.limit:,}"
             )
 
+    def _end_for(self, purpose: str) -> Tokens:
+        if self.end is None:
+            raise NumevalError(
+                f"{self.tokenizer.name_or_path}: the tokenizer has no end token {purpose}. "
+                "Name one as `eos_token` in its tokenizer_config.json"
+            )
+        return (self.end,)
+
+    def _or_end(self, prompt: Tokens) -> Tokens:
+        return prompt or self._end_for("to stand for an empty prompt")
+
     def prompts(self, prompts: Sequence[Prompt], room: int) -> list[Tokens]:
         "The tokens of each prompt, which must leave `room` for more."
-        encoded = [ids or (self.end,) for ids in self._ids([p.text for p in prompts])]
+        encoded = [self._or_end(ids) for ids in self._ids([p.text for p in prompts])]
         for prompt, ids in zip(prompts, encoded, strict=True):
             self._check(prompt, len(ids) + room)
         return encoded
@@ -176,7 +187,7 @@ class Encoder:
         for prompt, choices in zip(prompts, answers, strict=True):
             texts += [prompt.text + answer for answer in choices]
         joined = self._ids(texts)
-        ending = (self.end,) if end else ()
+        ending = self._end_for("to close an answer with") if end else ()
         result = []
         for prompt, alone, choices in zip(prompts, self.prompts(prompts, 1), answers, strict=True):
             if not all(choices):
@@ -185,6 +196,6 @@ class Encoder:
             self._check(prompt, max(map(len, wholes)) + len(ending))
             # All the answers start at one token, so that their likelihoods can be compared.
             start = min(shared_length(alone, whole[:-1]) for whole in wholes)
-            head = alone[:start] or (self.end,)
+            head = self._or_end(alone[:start])
             result.append([Continuation(head, whole[start:] + ending) for whole in wholes])
         return result

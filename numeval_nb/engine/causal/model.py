@@ -194,8 +194,8 @@ class LocalModel:
     @property
     def ends(self) -> set[int]:
         "Every token that ends a reply: the tokenizer's, the template's and the configurations'."
-        ends = {self.encoder.end, self.encoder.tokenizer.eos_token_id}
-        return ends | self.encoder.turn_ends | self._listed_ends
+        own = self.encoder.end, self.encoder.tokenizer.eos_token_id
+        return {id for id in own if id is not None} | self.encoder.turn_ends | self._listed_ends
 
     def thinks(self, system: str = "Answer the question.") -> bool:
         "Whether the model thinks before it answers. If its template does not say, it is tried."

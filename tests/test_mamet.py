@@ -101,9 +101,10 @@ def test_the_unseen_score_counts_the_test_predictions_whose_premise_is_new(bench
     seen = {e.group for e in load("qnli", "train", benchmarks)}
     new = {e.id for e in load("qnli", "test", benchmarks) if e.group not in seen}
     whole, unseen = results(select_tables(["mamet-unseen"], "expert"), Store())
-    right = [p.answer == p.gold for p in Store().predictions(whole.runs[0]) if p.id in new]
+    lines = [line for run in whole.runs for line in Store().predictions(run)]
+    right = [p.answer == p.gold for p in lines if p.id in new]
     assert unseen.n == len(new) < whole.n
-    assert unseen.value == pytest.approx(100 * sum(right) / len(new), abs=0.01)
+    assert unseen.value == pytest.approx(100 * sum(right) / len(right), abs=0.01)
     assert unseen.model == whole.model
 
 

@@ -10,7 +10,7 @@ from numeval_nb import NumevalError
 from numeval_nb.book.parameters import Parameters
 from numeval_nb.data.choosing import choose_data
 from numeval_nb.data.specs import DataSpec
-from numeval_nb.engine.specs import ModelSpec, Recipe
+from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
 from numeval_nb.models.mamet.prompts import ExpertConfig
 from numeval_nb.runs import estimates
 from numeval_nb.runs.runner import Runner
@@ -47,6 +47,31 @@ def test_the_estimate_of_the_recorded_training_is_its_measured_time(no_data, tmp
     )
     _, minutes, _ = estimates.cost(spec, Runner(Store(tmp_path), no_data), "h100")
     assert 3000 / (60 * minutes) == pytest.approx(median(H100["rows"][0]["speeds"]), rel=0.1)
+
+
+def recorded_training(name):
+    record = Store().record(Store().record(Store().named()[1][name][0]).parents[-1])
+    return record, TrainingSpec.model_validate(record.spec)
+
+
+@pytest.mark.parametrize("reader", ["naqanet", "numnet"])
+def test_a_reader_without_pretrained_layers_is_not_charged_for_them(
+    reader, no_data, tmp_path, monkeypatch
+):
+    minilm = estimates._Shape(10_844_928, 11_720_448, 384 * 6, 6)
+    as_recorded = Runtime(device="cpu", precision="fp32"), 178e9
+    monkeypatch.setattr(estimates, "_shape", lambda model: minilm)
+    monkeypatch.setattr(estimates, "measured_rate", lambda runtime: as_recorded)
+    record, spec = recorded_training(f"edigit/{reader}/original/drop")
+    _, minutes, _ = estimates.cost(spec, Runner(Store(tmp_path), no_data))
+    assert 0.5 < 60 * minutes / record.seconds < 2
+
+
+@pytest.mark.parametrize("reader", ["numnet+", "question-only"])
+def test_a_reader_is_charged_for_what_it_sees_of_a_passage(reader, benchmarks, tmp_path):
+    record, spec = recorded_training(f"edigit/{reader}/original/drop")
+    _, tokens = estimates._size(spec.data[0], spec.config, Runner(Store(tmp_path), benchmarks))
+    assert tokens == pytest.approx(record.tokens / record.examples, rel=0.5)
 
 
 def test_a_gpu_of_your_own_needs_its_record(dry_run, numeval, tmp_path):

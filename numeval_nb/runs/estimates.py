@@ -12,6 +12,7 @@ from statistics import fmean, median
 from typing import Any
 
 from ..core import Example, NumevalError
+from ..data.drop.cropping import crop
 from ..data.sources import SPLITS
 from ..data.specs import DataSpec
 from ..engine.specs import ModelSpec, Runtime
@@ -54,6 +55,14 @@ def _shape(model: ModelSpec) -> _Shape | None:
         config.hidden_size * config.num_hidden_layers,
         config.num_hidden_layers,
     )
+
+
+def _qanet_shape(config: Any, embeddings: int) -> _Shape:
+    "NAQANet and NumNet take only an encoder's embeddings, and pass through their own stack often."
+    width = config.width or 128
+    depth = 4 + config.blocks * (5 if config.kind == "numnet" else 4)  # the rest is worth 4 blocks
+    weights = 8 * width**2 * depth
+    return _Shape(2 * weights, embeddings, width * depth, depth)  # narrow layers are half as fast
 
 
 @cache
@@ -154,13 +163,27 @@ _USUAL_SIZES = {
     **{f"drop-fold-{fold}": (5_900, 400, 3_200, 300) for fold in range(3)},
     "prose": (0, 579, 0, 100),
 }
+_TOKENS_A_WORD = 1.5  # of a cropped passage, with its question
 _RATIONALE = 30  # tokens
 _WRITTEN_AT_ONCE = 64  # rationales in a batch
 
 
+def _text_read(example: Example, config: Any) -> str:
+    "The inputs, less what a reader does not see of the passage."
+    if getattr(config, "blank", False):
+        return example.inputs["question"]
+    words = getattr(config, "words", None)
+    if not words:
+        return " ".join(example.inputs.values())
+    passage, question = example.inputs["passage"], example.inputs["question"]
+    sentences = [passage[kept.start : kept.stop] for kept in crop(passage, question, words)]
+    return " ".join([question, *sentences])
+
+
 def _tokens(examples: list[Example], config: Any) -> float:
     form = getattr(config, "form", "original")
-    texts = (encode(" ".join(example.inputs.values()), form) for example in examples[:200])
+    sample = examples[:: 1 + len(examples) // 200]
+    texts = (encode(_text_read(example, config), form) for example in sample)
     return 5 + 1.1 * fmean(len(re.findall(r"\d|[^\W\d]+|[^\w\s]", text)) for text in texts)
 
 # %% ../../nbs/runs/estimates.ipynb #a1442040
@@ -204,7 +227,8 @@ def _size(data: DataSpec, config: Any, runner: Runner) -> tuple[int, float] | No
     rows = usual[SPLITS.index(data.split)]
     if data.rows and (data.made_to_order or data.rows < rows):
         rows = data.rows
-    return rows, usual[-1]
+    words = getattr(config, "words", None)
+    return rows, min(usual[-1], _TOKENS_A_WORD * words) if words else usual[-1]
 
 
 def _seconds(
@@ -251,6 +275,8 @@ def cost(
     shape = _shape(spec.model)
     if shape is None:
         return rows, None, None
+    if getattr(config, "kind", None) in ("naqanet", "numnet"):
+        shape = _qanet_shape(config, shape.embeddings)
     tokens = fmean([tokens for _, tokens in sizes], [1 + rows for rows, _ in sizes])
     written = _RATIONALE if getattr(config, "rationale", False) else 0
     tokens += written

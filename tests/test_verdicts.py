@@ -189,14 +189,21 @@ def test_a_zero_shot_model_below_the_majority_is_replaced(zero_shot, figure, tmp
     assert ("20.0% for always giving the commonest label" in found.evidence) == (zero_shot < 20)
 
 
-def test_seeds_that_vary_seldom_make_a_gain_of_nothing(tmp_path):
+def verdicts_on_no_gain(folder, scores, shared=False):
+    "Twenty verdicts, each on three seeds of two equal models, as `scores` draws them."
     rng = np.random.default_rng(0)
     claim = replace(CLAIM, arms=[], margin=1)
     found = []
     for draw in range(20):
-        new, old = rng.normal(60, 5, (2, 3)).tolist()
+        new, old = scores(rng).tolist()
         runs = {"new": new, "old": old, "old__dev": [], "old__doubled": []}
-        found.append(verdict_of(simulate(tmp_path / str(draw), 200, draw, **runs), claim)[0])
+        reading = simulate(folder / str(draw), 200, draw, shared=shared, **runs)
+        found.append(verdict_of(reading, claim)[0])
+    return found
+
+
+def test_seeds_that_vary_seldom_make_a_gain_of_nothing(tmp_path):
+    found = verdicts_on_no_gain(tmp_path, lambda rng: rng.normal(60, 5, (2, 3)))
     assert found.count("holds") <= 2 and "does not hold" not in found
 
 
@@ -215,14 +222,9 @@ def test_models_that_share_a_training_are_compared_on_the_seeds_that_both_have(t
 
 @pytest.mark.parametrize("together", [0, 5])
 def test_seeds_that_share_a_training_seldom_make_a_gain_of_nothing(together, tmp_path):
-    rng = np.random.default_rng(0)
-    claim = replace(CLAIM, arms=[], margin=1)
-    found = []
-    for draw in range(20):
-        new, old = (rng.normal(60, together, 3) + rng.normal(0, 3, (2, 3))).tolist()
-        runs = {"new": new, "old": old, "old__dev": [], "old__doubled": []}
-        reading = simulate(tmp_path / str(draw), 200, draw, shared=True, **runs)
-        found.append(verdict_of(reading, claim)[0])
+    found = verdicts_on_no_gain(
+        tmp_path, lambda rng: rng.normal(60, together, 3) + rng.normal(0, 3, (2, 3)), shared=True
+    )
     assert found.count("holds") <= 2 and found.count("does not hold") <= 1
 
 

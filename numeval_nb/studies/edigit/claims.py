@@ -27,6 +27,7 @@ _TRIVIAL = {
     "the question-only baseline": BLANK,
     "the majority baseline": BaselineKey("majority", "drop-whole"),
 }
+_OTHER_FILES = "We could not fetch the authors' test files, so this does not check their figure."
 _AFTER = {
     LARGER: "with them multiplied by 100",
     NO_COMMAS: "with them multiplied by 100 and no comma added",
@@ -51,7 +52,7 @@ def _loses(kind: str, operation: str, text: str, name: str) -> Claim:
         sized=True,
         family="readers",
         central=kind == "genbert",
-        limit="We could not fetch the authors' test files, so this does not check their figure.",
+        limit=_OTHER_FILES,
         name=name,
         sides=["with the numbers as given", _AFTER[operation]],
     )
@@ -94,7 +95,10 @@ EDIGIT_CLAIMS = [
         limit="These are a few hundred questions, nearly all on American football.",
     ),
     *(
-        _loses(kind, LARGER, f"{NAMES[kind]} loses heavily under FACTOR(100)", kind)
+        replace(
+            _loses(kind, LARGER, f"{NAMES[kind]} loses heavily under FACTOR(100)", kind),
+            limit=f"{_OTHER_FILES} Our {NAMES[kind]} uses only the encoder's word vectors.",
+        )
         for kind in ("naqanet", "numnet")
     ),
 ]

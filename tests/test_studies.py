@@ -135,7 +135,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
     "msat/full-size(/0/.*|/100/msat|-writer/.*)",
     "(?!msat/control/copying/).*~.*",
-    "edigit/(naqanet|numnet|genbert(?!/original))/.*",
+    "edigit/genbert/(?!original).*",
     ".*(qp-comments|drop-authors)",
     "encoder/(BERT|RoBERTa)/(cn|plain)/(char|scientific)/qnli",
     "encoder/(BERT|RoBERTa)/cn/(char|scientific)/.*",

@@ -129,7 +129,7 @@ def _verdict(paper: str, trial: Trial, tests: Sequence[_Test]) -> Verdict:
         reason = f"{causes[0].upper()}{causes[1:]}."
     why = reason or grounds(claim, word == "holds", results)
     values = sorted(result.value or 0 for result in results)
-    figure = " to ".join(dict.fromkeys(f"{value:+.1f}" for value in (values[0], values[-1])))
+    figure = " to ".join(dict.fromkeys(f"{value:+z.1f}" for value in (values[0], values[-1])))
     return Verdict(
         paper=paper,
         claim=claim.text,

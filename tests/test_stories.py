@@ -61,6 +61,7 @@ def test_a_loss_has_the_sign_that_its_table_gives_it(reading):
     said = f"a change of {change} points (95% interval {-loss.high:.1f} to {-loss.low:.1f})"
     assert loss.value > 0 and said in Cards([story("numnet-plus", reading)]).html()
     assert f"by {change} points" in FIGURES["edigit-changed"](reading).caption
+    assert f"NumNet+: {change};" in FIGURES["edigit-losses"](reading).alt
 
 
 def test_with_no_runs_a_story_has_a_command_and_a_figure_draws_nothing(tmp_path):

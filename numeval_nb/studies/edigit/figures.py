@@ -2,7 +2,7 @@
 
 # %% auto #0
 __all__ = ['edigit_record', 'tally_sheet', 'agreement_sheet', 'review_sheet', 'pieces_figure', 'distribution_figure',
-           'training_figure', 'changed_figure', 'kinds_sheet', 'sensitivity_sheet']
+           'training_figure', 'changed_figure', 'readers_figure', 'kinds_sheet', 'sensitivity_sheet']
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #fedc0016
 from collections import Counter
@@ -21,6 +21,7 @@ from ...models.edigit.config import READERS
 from ...numerals.find import sole_value
 from ...runs.store import Scored, Store
 from ...scoring.metrics import wilson
+from ...scoring.paired import MARGIN
 from .plan import LARGER, ReaderKey
 from .tables import FORMS, NO_COMMAS
 from ...tables.notes import measured, model_names
@@ -209,6 +210,32 @@ def changed_figure(reading: Reading) -> Chart | None:
     )
     listed = "; ".join(f"{name}: {cell.value:.1f}" for name, cell in scores.items())
     return Chart(figure, caption, f"Dot plots of exact match and of its change. {listed}.")
+
+# %% ../../../nbs/studies/edigit/figures.ipynb #2114f076
+def readers_figure(reading: Reading) -> Chart | None:
+    "The change behind each reader's verdict."
+    losses = {cell.system: cell for cell in reading.table("edigit-differences")}
+    losses["NumNet+"] = _numnet_plus("edigit-judged", f"answers that {LARGER} changes", reading)
+    changes = {name: turned(loss) for name, loss in losses.items() if loss.value is not None}
+    if not changes:
+        return None
+    names = [
+        f"{name}, {change.seeds} {'seed' if change.seeds == 1 else 'seeds'}"
+        for name, change in changes.items()
+    ]
+    figure, (axes,) = charts.panels(3.0, title="Our readers, when DROP's numbers grow")
+    for y, change in enumerate(changes.values()):
+        charts.dot(axes, y, change, signed=True)
+    axes.axvline(-MARGIN, color=ORANGE, linestyle="--", label="a heavy loss")
+    charts.name_rows(axes, names)
+    charts.difference_axis(axes, "change at × 100, in points\n(bars are 95% intervals)")
+    charts.legend(figure)
+    caption = (
+        "The change in exact match on the questions whose answer changes. Our readers are small, "
+        f"and built on {model_names(list(changes.values()))}."
+    )
+    listed = "; ".join(f"{name}: {change.value:+z.1f}" for name, change in changes.items())
+    return Chart(figure, caption, f"A dot plot of each reader's change. {listed}.")
 
 # %% ../../../nbs/studies/edigit/figures.ipynb #5a54502f
 _KINDS = {

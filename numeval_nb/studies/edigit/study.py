@@ -12,6 +12,7 @@ from numeval_nb.studies.edigit.figures import (
     changed_figure,
     distribution_figure,
     pieces_figure,
+    readers_figure,
     training_figure,
 )
 from .plan import EdigitSection
@@ -40,6 +41,7 @@ STUDY = Study(
     published_in("numeval_nb.studies.edigit"),
     {
         "edigit-changed": changed_figure,
+        "edigit-losses": readers_figure,
         "edigit-training": training_figure,
         "edigit-pieces": pieces_figure,
         "edigit-numbers": distribution_figure,

@@ -223,7 +223,7 @@ def readers_figure(reading: Reading) -> Chart | None:
         f"{name}, {change.seeds} {'seed' if change.seeds == 1 else 'seeds'}"
         for name, change in changes.items()
     ]
-    figure, (axes,) = charts.panels(3.0, title="Our readers, when DROP's numbers grow")
+    figure, (axes,) = charts.panels(3.0, title="Each reader, when DROP's numbers grow")
     for y, change in enumerate(changes.values()):
         charts.dot(axes, y, change, signed=True)
     axes.axvline(-MARGIN, color=ORANGE, linestyle="--", label="a heavy loss")
@@ -231,8 +231,8 @@ def readers_figure(reading: Reading) -> Chart | None:
     charts.difference_axis(axes, "change at × 100, in points\n(bars are 95% intervals)")
     charts.legend(figure)
     caption = (
-        "The change in exact match on the questions whose answer changes. Our readers are small, "
-        f"and built on {model_names(list(changes.values()))}."
+        "The change in exact match on the questions whose answer changes. The readers are "
+        f"built on {model_names(list(changes.values()))}."
     )
     listed = "; ".join(f"{name}: {change.value:+z.1f}" for name, change in changes.items())
     return Chart(figure, caption, f"A dot plot of each reader's change. {listed}.")

@@ -20,6 +20,13 @@ def simulate(folder, items=1000, draw=0, shared=False, **accuracies):
     return simulated_runs.simulate(folder, runs, items, draw, shared)
 
 
+def retrain(reading, arm, seeds, **changes):
+    for seed in seeds:
+        training = reading.store.record(reading.runs[arm][seed]).parents[-1]
+        path = reading.store.folder / training / "run.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
 def verdict_of(reading, claim=CLAIM):
     (found,) = judge("paper", [claim], reading)
     failed = [name for name, passed in found.checks.items() if not passed]
@@ -144,10 +151,41 @@ def test_equal_training_needs_equal_examples_and_no_doubling(tmp_path):
     arms = [replace(arm, baseline=False) for arm in ARMS]
     claim = replace(CLAIM, arms=arms, equal="examples")
     assert verdict_of(reading, claim) == ("holds", [])
-    (training,) = reading.store.record(reading.runs["new"][0]).parents
-    path = tmp_path / training / "run.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"examples": 1100}))
+    retrain(reading, "new", [0], examples=1100)
     assert verdict_of(reading, claim) == ("not tested", ["matched"])
+
+
+BF16, FP32 = ({"precision": precision, "path": "tuned"} for precision in ("bf16", "fp32"))
+PLAIN = BF16 | {"path": "plain"}
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "model", "mixes"),
+    [
+        ([BF16] * 3, [BF16] * 3, "a made-up model", None),
+        ([BF16, FP32, FP32], [BF16, FP32, FP32], "a made-up model", None),
+        ([BF16] * 3, [FP32] * 3, "a made-up model", "bf16 and fp32"),
+        ([BF16] * 3, [BF16, BF16, FP32], "another model", "bf16 and fp32"),
+        ([BF16] * 3, [PLAIN] * 3, "a made-up model", "the plain and tuned paths"),
+        ([BF16] * 3, [PLAIN] * 3, "another model", None),
+        ([BF16] * 3, [{}] * 3, "a made-up model", None),
+    ],
+)
+def test_arms_that_were_not_trained_alike_get_no_verdict(new, old, model, mixes, tmp_path):
+    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3)
+    for seed in range(3):
+        retrain(reading, "new", [seed], environment=new[seed])
+        retrain(reading, "old", [seed], environment=old[seed], model=model)
+    assert reading.result(CLAIM.table, GAIN).mixes == mixes
+    assert verdict_of(reading) == (("not tested", ["matched"]) if mixes else ("holds", []))
+
+
+def test_a_seed_that_a_difference_leaves_out_may_have_another_precision(tmp_path):
+    reading = simulate(tmp_path, shared=True, new=[70] * 3, old=[60] * 4)
+    retrain(reading, "new", [0, 1, 2], environment=BF16)
+    retrain(reading, "old", [0, 1, 2], environment=BF16)
+    retrain(reading, "old", [3], environment=FP32)
+    assert reading.result(CLAIM.table, GAIN).mixes is None
 
 
 @pytest.mark.parametrize(("formed", "failed"), [("2000-01-01", []), ("2999-01-01", ["matched"])])

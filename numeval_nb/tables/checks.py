@@ -70,6 +70,8 @@ def _runs_that_suggested_it(trial: Trial) -> Iterator[str]:
 def matched(trial: Trial) -> Iterator[str]:
     "The arms are equally able before they are compared, and are the ones that the claim names."
     yield from _missed_gates(trial, "matched")
+    for mixed in filter(None, (trial.result(cell).mixes for cell in trial.cells)):
+        yield f"the models were not trained alike: the comparison mixes {mixed}"
     if trial.claim.equal:
         yield from _unequal_training(trial)
     if trial.claim.formed:

@@ -28,7 +28,12 @@ class Scoring:
 
     key: RunKey
     seeds: dict[int, list[Scored]]
-    trainings: frozenset[str]  # their ids; none for a baseline or a zero-shot model
+    stages: dict[int, set[str]]  # the ids of each seed's trainings
+
+    @property
+    def trainings(self) -> set[str]:
+        "The ids of the trainings behind these lines: none for a baseline or a zero-shot model."
+        return {id for seed in self.seeds for id in self.stages[seed]}
 
     @property
     def commonest_share(self) -> float:
@@ -61,17 +66,17 @@ class Scoring:
 
 def _scoring(store: Store, key: RunKey, ids: Sequence[str]) -> Scoring:
     seeds: dict[int, list[Scored]] = {}
-    trained: set[str] = set()
+    stages: dict[int, set[str]] = {}
     for id in ids:
         record = store.record(id)
         seed = 0
         if record.parents:
             seed = EvaluationSpec.model_validate(record.spec).trainings[-1].recipe.seed
         seeds.setdefault(seed, []).extend(store.predictions(id))
-        trained.update(record.parents)
+        stages.setdefault(seed, set()).update(record.parents)
     whole = max(map(len, seeds.values()))  # a seed counts once all its folds are done
     finished = {seed: seeds[seed] for seed in sorted(seeds) if len(seeds[seed]) == whole}
-    return Scoring(key, finished, frozenset(trained))
+    return Scoring(key, finished, stages)
 
 
 def _on_shared_seeds(first: Scoring, second: Scoring) -> list[Scoring]:
@@ -97,7 +102,7 @@ def scorings_of(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> 
             seed: [line for line in lines if line.id in ids]
             for seed, lines in scoring.seeds.items()
         }
-        return Scoring(scoring.key, seeds, scoring.trainings)
+        return replace(scoring, seeds=seeds)
 
     if not (cell.among or cell.paired):
         return [kept(scoring, items(scoring)) for scoring in found]

@@ -14,7 +14,7 @@ from ..core import NumevalError
 from ..files.reading import read_json
 from ..runs.store import Store, write_whole
 
-STATISTICS = 4  # raise it when a change to the code alters a cell's figures
+STATISTICS = 5  # raise it when a change to the code alters a cell's figures
 
 # %% ../../nbs/tables/memo.ipynb #f9c4651d
 class Memo:

@@ -146,6 +146,8 @@ def _measured(result: Result, remarks: Sequence[str]) -> Line:
         remarks.insert(0, f"p = {result.p:.3f}" if result.p >= 0.001 else "p < 0.001")
     if result.generated:
         remarks.append("on generated data")
+    if result.mixes:
+        remarks.append(f"mixes {result.mixes}")
     if result.metric == "n_examples":  # a count has no interval
         return Line(f"{result.value:,.0f}", "", ", ".join(remarks), "measured")
     sign = "" if result.p is None else "+"

@@ -14,7 +14,7 @@ from ..runs.specs import EvaluationSpec
 from ..runs.store import Record, Store
 from ..scoring.metrics import Estimate
 from .cells import Cell, Table
-from .measuring import figures, scorings_of
+from .measuring import Scoring, figures, scorings_of
 from .memo import Memo
 
 # %% ../../nbs/tables/results.ipynb #6e9e5342
@@ -59,6 +59,7 @@ class Result:
     spread: float | None = None  # the best seed's score minus the worst's
     training_rows: int | None = None  # of one language-model expert, in all its stages
     blocked: bool | None = None  # True if `reason` is one that more time would not remove
+    mixes: str | None = None  # the precisions or paths in which a difference's trainings differ
 
 # %% ../../nbs/tables/results.ipynb #6625e609
 def _same_rows(records: Sequence[Record]) -> bool:
@@ -75,6 +76,21 @@ def _training_rows(store: Store, record: Record) -> int | None:
     if [type(expert.config) for expert in experts] != [ExpertConfig]:
         return None
     return sum(store.record(id).rows for id in record.parents)
+
+
+def _mixes(store: Store, scorings: Sequence[Scoring]) -> str | None:
+    "What differs in how the sides were trained. Paths count only where there is one model."
+    sides = [list(map(store.record, filter(store.has, s.trainings))) for s in scorings]
+
+    def differing(setting: str) -> str:
+        own = [{run.environment.get(setting) for run in side} - {None} for side in sides]
+        first, second = (set(map(str, values)) for values in own)
+        return " and ".join(sorted(first | second)) if first and second and first != second else ""
+
+    if precisions := differing("precision"):
+        return precisions
+    has_one_model = len({run.model for side in sides for run in side}) == 1
+    return f"the {paths} paths" if has_one_model and (paths := differing("path")) else None
 
 
 def _measure(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> dict[str, Any]:
@@ -100,6 +116,7 @@ def _measure(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> dic
         "trained_on": list(dict.fromkeys(title for r in records for title in r.trained_on)),
         "generated": any(record.generated for record in records),
         "training_rows": _training_rows(store, records[0]) if len(cell.scored) == 1 else None,
+        "mixes": _mixes(store, scorings) if cell.paired else None,
     }
 
 # %% ../../nbs/tables/results.ipynb #450b63d7

@@ -11,6 +11,7 @@ from numeval_nb.book.parameters import Parameters
 from numeval_nb.data.choosing import choose_data
 from numeval_nb.data.specs import DataSpec
 from numeval_nb.engine.specs import ModelSpec, Recipe, Runtime
+from numeval_nb.models.edigit.config import ReaderConfig
 from numeval_nb.models.mamet.prompts import ExpertConfig
 from numeval_nb.runs import estimates
 from numeval_nb.runs.runner import Runner
@@ -101,6 +102,16 @@ def test_a_usual_size_is_near_the_real_one(source, benchmarks, no_data, tmp_path
     data = DataSpec(source=source, split="train", checksum="")
     real, usual = (
         estimates._size(data, None, Runner(Store(tmp_path), folder))
+        for folder in (benchmarks, no_data)
+    )
+    assert usual == pytest.approx(real, rel=0.35)
+
+
+@pytest.mark.parametrize("sees", [{"blank": True, "words": 90}, {"words": 90}, {}])
+def test_a_readers_usual_size_is_near_the_real_one(sees, benchmarks, no_data, tmp_path):
+    data = DataSpec(source="drop-part", split="train", checksum="")
+    real, usual = (
+        estimates._size(data, ReaderConfig(kind="numnet+", **sees), Runner(Store(tmp_path), folder))
         for folder in (benchmarks, no_data)
     )
     assert usual == pytest.approx(real, rel=0.35)

@@ -59,7 +59,7 @@ def _shape(model: ModelSpec) -> _Shape | None:
 
 def _qanet_shape(config: Any, embeddings: int) -> _Shape:
     "NAQANet and NumNet take only an encoder's embeddings, and pass through their own stack often."
-    width = config.width or 128
+    width = config.stack_width
     depth = 4 + config.blocks * (5 if config.kind == "numnet" else 4)  # the rest is worth 4 blocks
     weights = 8 * width**2 * depth
     return _Shape(2 * weights, embeddings, width * depth, depth)  # narrow layers are half as fast
@@ -164,6 +164,7 @@ _USUAL_SIZES = {
     "prose": (0, 579, 0, 100),
 }
 _TOKENS_A_WORD = 1.5  # of a cropped passage, with its question
+_QUESTION = 20  # tokens, with no passage
 _RATIONALE = 30  # tokens
 _WRITTEN_AT_ONCE = 64  # rationales in a batch
 
@@ -227,6 +228,8 @@ def _size(data: DataSpec, config: Any, runner: Runner) -> tuple[int, float] | No
     rows = usual[SPLITS.index(data.split)]
     if data.rows and (data.made_to_order or data.rows < rows):
         rows = data.rows
+    if getattr(config, "blank", False):
+        return rows, _QUESTION
     words = getattr(config, "words", None)
     return rows, min(usual[-1], _TOKENS_A_WORD * words) if words else usual[-1]
 

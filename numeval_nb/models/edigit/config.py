@@ -55,6 +55,11 @@ class ReaderConfig(BaseModel, frozen=True, extra="forbid"):
         return DROP
 
     @property
+    def stack_width(self) -> int:
+        "The width of NAQANet and NumNet."
+        return self.width or 128
+
+    @property
     def title(self) -> str:
         "The reader, in a few words."
         parts = [READERS[self.kind]]

@@ -134,7 +134,7 @@ class Qanet(Network):
 
     def __init__(self, base: EncoderBase, config: ReaderConfig) -> None:
         super().__init__()
-        width = config.width or 128
+        width = config.stack_width
         numnet = config.kind == "numnet"
         self.joint = config.signs == "joint"
         self.layout = TokenLayout(lru_cache(256)(lambda text: _words(text, numnet)), 100, 1100)

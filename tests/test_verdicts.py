@@ -8,6 +8,7 @@ import pytest
 import simulated_runs
 
 from numeval_nb.tables.claims import Gate
+from numeval_nb.tables.rendering import render_tables
 from numeval_nb.tables.verdicts import judge
 
 CLAIM = simulated_runs.NEW_BEATS_OLD
@@ -177,6 +178,8 @@ def test_arms_that_were_not_trained_alike_get_no_verdict(new, old, model, mixes,
         retrain(reading, "new", [seed], environment=new[seed])
         retrain(reading, "old", [seed], environment=old[seed], model=model)
     assert reading.result(CLAIM.table, GAIN).mixes == mixes
+    printed = render_tables([CLAIM.table], reading)
+    assert (f"mixes {mixes}" in printed) == ("not trained alike" in printed) == bool(mixes)
     assert verdict_of(reading) == (("not tested", ["matched"]) if mixes else ("holds", []))
 
 

@@ -76,6 +76,11 @@ def _method(measured: Sequence[Result]) -> str:
             "An interval covers the seeds too where there are several; "
             f"they are at most {max(spreads):.1f} points apart."
         )
+    if any(cell.mixes for cell in measured):
+        sentences.append(
+            "Where a difference mixes two precisions or code paths, its sides were not trained "
+            "alike, which may account for some of it."
+        )
     if models := _listed(models_of(measured)):
         sentences.append(f"Model: {models}.")
     if trained_on := [title for cell in measured for title in cell.trained_on or ()]:

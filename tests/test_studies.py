@@ -137,8 +137,8 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "(?!msat/control/copying/).*~.*",
     "edigit/genbert/(?!original).*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT|RoBERTa)/(cn|plain)/(char|scientific)/qnli",
-    "encoder/(BERT|RoBERTa)/cn/(char|scientific)/.*",
+    "encoder/(BERT/plain/scientific|RoBERTa/plain/(char|scientific))/qnli",
+    "encoder/(BERT/cn/scientific|RoBERTa/cn/(char|scientific))/.*",
     ".* by spacy",
 ]
 

@@ -137,7 +137,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "(?!msat/control/copying/).*~.*",
     "edigit/genbert/(?!original).*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT/plain/scientific|RoBERTa/plain/(char|scientific))/qnli",
+    "encoder/(BERT|RoBERTa)/plain/(char|scientific)/qnli",
     "encoder/(BERT/cn/scientific|RoBERTa/cn/(char|scientific))/.*",
     ".* by spacy",
 ]

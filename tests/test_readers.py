@@ -98,6 +98,16 @@ def test_genbert_learns_to_write_numbers_and_several_spans(form, base, tmp_path)
     assert {"written", "spans"} <= kinds
 
 
+@pytest.mark.parametrize("form", ["original", "digit", "10-based", "10e-based", "e-digit"])
+def test_genbert_may_point_at_a_number_or_write_it_in_every_form(form, base):
+    reader = Reader(base, ReaderConfig(kind="genbert", form=form, writes="numbers"), None)
+    page = reader.page({"passage": "Bo kicked 22 yards, then a 4,500-yard goal.", "question": "?"})
+    matches = reader.network.matches(page, ["4500"])
+    spans = [page.passage.span(span.first, span.last) for span in matches.passage]
+    assert [page.passage.text[start:end] for start, end in spans] == ["4,500"]
+    assert reader.network.speller.text(matches.written[:-1]) == "4500"
+
+
 @pytest.mark.parametrize("form", ["original", "10e-based", "e-digit"])
 def test_genbert_on_a_small_budget_writes_numbers_and_marks_operands(form, base, tmp_path):
     config = ReaderConfig(kind="genbert", form=form, writes="numbers", operands=True)

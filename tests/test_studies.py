@@ -135,7 +135,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "msat/reasoner/100/.*/best-on-test",
     "msat/full-size(/0/.*|/100/msat|-writer/.*)",
     "(?!msat/control/copying/).*~.*",
-    "edigit/genbert/(?!original).*",
+    "edigit/genbert/(?!original|e-digit).*",
     ".*(qp-comments|drop-authors)",
     "encoder/(BERT|RoBERTa)/plain/(char|scientific)/qnli",
     "encoder/(BERT/cn/scientific|RoBERTa/cn/(char|scientific))/.*",

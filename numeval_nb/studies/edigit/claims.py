@@ -17,12 +17,12 @@ from numeval_nb.studies.edigit.tables import (
     LOSS_BY_KIND,
     NAMES,
     NO_COMMAS,
+    RIVALS,
 )
 from ...tables.cells import Cell
 from ...tables.claims import Arm, Claim
 
 # %% ../../../nbs/studies/edigit/claims.ipynb #9e2a2714
-_RIVALS = [form for form in FORMS if form != "e-digit"]
 _TRIVIAL = {
     "the question-only baseline": BLANK,
     "the majority baseline": BaselineKey("majority", "drop-whole"),
@@ -77,7 +77,7 @@ def _beats(rivals: list[str], text: str, name: str) -> Claim:
 EDIGIT_CLAIMS = [
     _loses("genbert", LARGER, "GenBERT loses heavily under FACTOR(100)", "genbert"),
     _beats(["original"], "E-digit beats GenBERT's original form", "e-digit"),
-    _beats(_RIVALS, "E-digit is GenBERT's best form", "best-form"),
+    _beats(RIVALS, "E-digit is GenBERT's best form", "best-form"),
     _loses("judged", LARGER, "NumNet+ loses heavily under FACTOR(100)", "numnet-plus"),
     _loses("judged", NO_COMMAS, "NumNet+ loses heavily even with no new commas", "no-commas"),
     replace(

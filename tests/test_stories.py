@@ -72,6 +72,15 @@ def test_with_no_runs_a_story_has_a_command_and_a_figure_draws_nothing(tmp_path)
     assert [name for name, draw in FIGURES.items() if draw(unrun)] == []
 
 
+def test_a_story_counts_the_comparisons_of_an_unfinished_experiment():
+    partial = reading_of(Store())
+    for name in [name for name in partial.runs if re.match("edigit/genbert/(digit|10)", name)]:
+        del partial.runs[name]
+    told = Cards([story("best-form", partial)]).html()
+    assert "Only 1 of its 4 comparisons" in told and "has not been finished" in told
+    assert "<code>numeval reproduce " in told
+
+
 def test_a_figure_has_a_finding_and_fits_a_phone(reading):
     from matplotlib.text import Text
 

@@ -14,7 +14,8 @@ from ..studies.registry import STUDIES
 from ..studies.study import Study
 from ..tables.claims import Claim
 from ..tables.findings import finding, grounds, margin_of, needs, what_ran
-from ..tables.results import Reading
+from ..tables.notes import measured
+from ..tables.results import Reading, Result
 from ..tables.verdicts import Verdict, judge, trial_of
 
 # %% ../../nbs/book/stories.ipynb #c0c98ef8
@@ -64,13 +65,22 @@ def outcome(claim: Claim, found: Verdict, reading: Reading, link: str = "") -> l
     results = list(map(trial.result, trial.cells))
     why = found.reason or grounds(claim, found.verdict == "holds", results)
     if any(result.command for result in results):
-        why = "The experiment has not been run."
+        why = f"The experiment has not been {'finished' if measured(results) else 'run'}."
     verdict = Part("Verdict:", why, found.shown, link)
     if found.model is None:
         return [verdict]
     return [Part("What came out:", finding(trial)), verdict]
 
 # %% ../../nbs/book/stories.ipynb #8e3135c9
+def _unfinished(results: list[Result]) -> Part:
+    "What there is of an experiment that lacks runs, and the command for the rest."
+    command = next((result.command for result in results if result.command), "")
+    ran, how = "Nothing.", " To measure it:"
+    if done := len(measured(results)):
+        ran, how = f"Only {done} of its {len(results)} comparisons.", " To measure the rest:"
+    return Part("What we ran:", ran + how if command else ran, code=command)
+
+
 def story(name: str, reading: Reading) -> Card:
     "The part of the story of the claim called `name` that comes from the records."
     _, claim, found = claim_called(name, reading)
@@ -78,9 +88,7 @@ def story(name: str, reading: Reading) -> Card:
     results = list(map(trial.result, trial.cells))
     parts = [Part("The claim:", f"{claim.text}. The margin is {margin_of(claim)}.")]
     if found.model is None:
-        command = next((result.command for result in results if result.command), "")
-        how = "Nothing. To measure it:" if command else "Nothing."
-        parts.append(Part("What we ran:", how, code=command))
+        parts.append(_unfinished(results))
     else:
         parts.append(Part("What we ran:", what_ran(results, found.seeds)))
     parts += outcome(claim, found, reading)

@@ -164,8 +164,8 @@ def test_added_tokens_reload_in_a_fresh_process(models, tmp_path, architecture):
     torch.testing.assert_close(json.loads(subprocess.check_output(command)), expected)
 
 
-def run_training(spec, folder, recipe, watch, **options):
-    lm = LocalModel(spec, FP32)
+def run_training(spec, folder, recipe, watch, runtime=FP32, **options):
+    lm = LocalModel(spec, runtime)
 
     def loss(batch):
         watch(batch)
@@ -190,9 +190,24 @@ def test_a_resumed_training_equals_an_unbroken_one(tiny, tmp_path, steps):
     (tmp_path / "broken" / ".resume" / "checkpoint-99").mkdir()  # one that a kill left unfinished
     resumed = run_training(tiny, tmp_path / "broken", recipe, broken.append)
     assert broken == unbroken and resumed.losses == whole.losses and unbroken[0] != unbroken[3]
+    assert resumed.precisions == ["fp32"]
     for epoch in (1, 3):
         both = weights(tmp_path / "broken", epoch), weights(tmp_path / "whole", epoch)
         torch.testing.assert_close(*both, atol=0, rtol=0)
+
+
+def test_a_training_that_is_resumed_in_another_precision_logs_both(tiny, tmp_path):
+    recipe, seen = Recipe(warmup=0), []
+
+    def interrupt(batch):
+        if seen:
+            raise KeyboardInterrupt
+        seen.append(batch)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_training(tiny, tmp_path, recipe, interrupt, save_every=0)
+    resumed = run_training(tiny, tmp_path, recipe, seen.append, Runtime(precision="bf16"))
+    assert resumed.precisions == ["fp32", "bf16"]
 
 
 def test_training_backs_off_when_memory_runs_out(tiny, tmp_path):

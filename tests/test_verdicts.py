@@ -183,6 +183,16 @@ def test_arms_that_were_not_trained_alike_get_no_verdict(new, old, model, mixes,
     assert verdict_of(reading) == (("not tested", ["matched"]) if mixes else ("holds", []))
 
 
+def test_a_training_that_began_in_another_precision_gets_no_verdict(tmp_path):
+    reading = simulate(tmp_path, new=[70] * 3, old=[60] * 3)
+    for arm in ("new", "old"):
+        retrain(reading, arm, [0, 1, 2], environment=BF16)
+    metrics = reading.store.record(reading.store.record(reading.runs["new"][0]).parents[-1]).metrics
+    retrain(reading, "new", [0], metrics=metrics | {"precisions": ["fp32", "bf16"]})
+    assert reading.result(CLAIM.table, GAIN).mixes == "bf16 and fp32"
+    assert verdict_of(reading) == ("not tested", ["matched"])
+
+
 def test_a_seed_that_a_difference_leaves_out_may_have_another_precision(tmp_path):
     reading = simulate(tmp_path, shared=True, new=[70] * 3, old=[60] * 4)
     retrain(reading, "new", [0, 1, 2], environment=BF16)

@@ -78,19 +78,23 @@ def _training_rows(store: Store, record: Record) -> int | None:
     return sum(store.record(id).rows for id in record.parents)
 
 
+def _precisions(training: Record) -> list[str | None]:
+    return training.metrics.get("precisions") or [training.environment.get("precision")]
+
+
 def _mixes(store: Store, scorings: Sequence[Scoring]) -> str | None:
     "What differs in how the sides were trained. Paths count only where there is one model."
     sides = [list(map(store.record, filter(store.has, s.trainings))) for s in scorings]
 
-    def differing(setting: str) -> str:
-        own = [{run.environment.get(setting) for run in side} - {None} for side in sides]
-        first, second = (set(map(str, values)) for values in own)
+    def differing(used: Callable[[Record], list[str | None]]) -> str:
+        first, second = ({value for run in side for value in used(run) if value} for side in sides)
         return " and ".join(sorted(first | second)) if first and second and first != second else ""
 
-    if precisions := differing("precision"):
+    if precisions := differing(_precisions):
         return precisions
     has_one_model = len({run.model for side in sides for run in side}) == 1
-    return f"the {paths} paths" if has_one_model and (paths := differing("path")) else None
+    paths = differing(lambda training: [training.environment.get("path")])
+    return f"the {paths} paths" if has_one_model and paths else None
 
 
 def _measure(cell: Cell, store: Store, runs: Mapping[str, Sequence[str]]) -> dict[str, Any]:

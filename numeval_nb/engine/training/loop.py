@@ -57,6 +57,7 @@ class TrainingLog:
     gradient_checkpointing: bool = False
     processes: int = 1
     loss_scale: float = 1.0  # above 1 only in fp16
+    precisions: list[str] = field(default_factory=list)  # several, if it was resumed in another
     losses: list[float] = field(default_factory=list)  # one for each step
 
 # %% ../../../nbs/engine/training/loop.ipynb #49fded8c
@@ -284,6 +285,7 @@ def _log_so_far(resume: Path | None, recipe: Recipe, precision: str) -> Training
     before = json.loads((resume / "log.json").read_text()) if resume else {}
     log.seconds = before.get("seconds", 0.0)
     log.losses = before.get("losses", [])
+    log.precisions = list(dict.fromkeys([*before.get("precisions", []), precision]))
     if precision == "fp16":
         log.loss_scale = before.get("loss_scale", 1.0)
         if log.loss_scale == 1:  # the run is new, or began in another precision

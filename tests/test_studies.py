@@ -137,8 +137,8 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "(?!msat/control/copying/).*~.*",
     "edigit/genbert/(?!original|e-digit).*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT|RoBERTa)/plain/(char|scientific)/qnli",
-    "encoder/(BERT/cn/scientific|RoBERTa/cn/(char|scientific))/.*",
+    "encoder/(BERT|RoBERTa)/plain/scientific/qnli",
+    "encoder/(BERT|RoBERTa)/cn/scientific/.*",
     ".* by spacy",
 ]
 

@@ -51,8 +51,9 @@ def test_a_story_gives_the_codes_verdict_and_its_reason(reading):
         for claim, found in judged(study, reading):
             (told,) = (part for part in story(claim.name, reading).parts if part.verdict)
             assert told.verdict == found.shown
-            assert found.evidence.startswith(told.text) or "not been run" in told.text
-            assert ("not been run" in told.text) == (found.model is None)
+            lacks_runs = bool(re.search("not been (run|finished)", told.text))
+            assert found.evidence.startswith(told.text) or lacks_runs
+            assert lacks_runs == (found.model is None)
 
 
 def test_a_loss_has_the_sign_that_its_table_gives_it(reading):

@@ -137,7 +137,7 @@ NOT_RUN = [  # of the laptop profile; the chapters say so
     "(?!msat/control/copying/).*~.*",
     "edigit/genbert/(?!original|e-digit).*",
     ".*(qp-comments|drop-authors)",
-    "encoder/(BERT|RoBERTa)/plain/scientific/qnli",
+    "encoder/BERT/plain/scientific/qnli",
     "encoder/(BERT|RoBERTa)/cn/scientific/.*",
     ".* by spacy",
 ]
